@@ -1,0 +1,159 @@
+"""The annotation model: a column for each property of the objects in a set of images."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from noisekit.data import geometry, masks
+from noisekit.data.polygons import Bools, Floats, Ints, Polygons
+
+SIZES = ("small", "medium", "large")
+SIZE_LIMITS = (32**2, 96**2)  # COCO's, in pixels of area
+
+
+@dataclass(frozen=True)
+class Image:
+    file_name: str
+    width: int
+    height: int
+
+
+def corners(boxes: Floats) -> Floats:
+    """(N, 4) x, y, width, height as left, top, right, bottom."""
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def from_corners(bounds: Floats) -> Floats:
+    return np.hstack([bounds[:, :2], bounds[:, 2:] - bounds[:, :2]])
+
+
+def box_areas(boxes: Floats) -> Floats:
+    return boxes[:, 2] * boxes[:, 3]
+
+
+def clip_boxes(boxes: Floats, sizes: Floats) -> Floats:
+    return from_corners(np.clip(corners(boxes), 0, np.tile(sizes, 2)))
+
+
+def box_iou(first: Floats, second: Floats) -> Floats:
+    """(N,) the IoU of each box with its partner."""
+    a, b = corners(first), corners(second)
+    overlap = np.clip(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0, None).prod(axis=1)
+    union = box_areas(first) + box_areas(second) - overlap
+    return np.divide(overlap, union, out=np.zeros_like(union), where=union > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """N objects. Each has a box, and at most one of polygons and an RLE."""
+
+    images: tuple[Image, ...]
+    classes: tuple[str, ...]
+    image: Ints  # (N,) index into `images`
+    label: Ints  # (N,) index into `classes`
+    boxes: Floats  # (N, 4)
+    area: Floats  # (N,) of the mask, where there is one; decides COCO's size bins
+    crowd: Bools  # (N,)
+    polygons: Polygons
+    rles: NDArray[np.object_]  # (N,) an Rle or None
+    position: Ints  # (N,) place in the file that was read; stays with an object through `take`
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """(N, 2) width and height of each object's image."""
+        used, inverse = np.unique(self.image, return_inverse=True)
+        sizes = [(self.images[index].width, self.images[index].height) for index in used.tolist()]
+        return np.array(sizes, np.float64).reshape(-1, 2)[inverse]
+
+    @cached_property
+    def rle_rows(self) -> Ints:
+        return np.flatnonzero(self.rles.astype(bool))
+
+    @property
+    def has_mask(self) -> Bools:
+        return (self.polygons.ring_counts > 0) | self.rles.astype(bool)
+
+    @property
+    def is_segmented(self) -> bool:
+        """Whether masks can be learnt from, or scored against, these labels."""
+        return bool((self.has_mask & ~self.crowd).any())
+
+    @property
+    def size_bins(self) -> Ints:
+        """(N,) index into SIZES."""
+        return np.searchsorted(SIZE_LIMITS, self.area, side="right")
+
+    def take(self, rows: Ints | Bools) -> Self:
+        rows = np.arange(len(self))[rows]
+        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        return replace(self, polygons=self.polygons.take(rows), **columns)
+
+    def put(self, rows: Ints, other: "Annotations") -> Self:
+        """A copy in which the objects at `rows` are those of `other`."""
+        columns = {name: getattr(self, name).copy() for name in _COLUMNS}
+        for name, column in columns.items():
+            column[rows] = getattr(other, name)
+        return replace(self, polygons=self.polygons.put(rows, other.polygons), **columns)
+
+    def chunks(self, size: int = 4096) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, min(start + size, len(self))))
+
+    def with_images(self, keep: Bools) -> Self:
+        """Only some images, and the objects in them."""
+        kept = self.take(keep[self.image])
+        images = tuple(self.images[index] for index in np.flatnonzero(keep))
+        return replace(kept, images=images, image=(np.cumsum(keep) - 1)[kept.image])
+
+    def with_classes(self, classes: Sequence[str]) -> Self:
+        """Only the objects of `classes`, numbered in that order."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        label = np.array([numbers.get(name, -1) for name in self.classes], np.int64)[self.label]
+        return replace(self, classes=tuple(classes), label=label).take(label >= 0)
+
+    def with_masks(self, outlines: Polygons) -> Self:
+        """A copy with new masks, one for each object. Objects that were RLE are RLE again."""
+        rows, rles = self.rle_rows, self.rles.copy()
+        rles[rows] = masks.draw_all(outlines.take(rows), self.sizes[rows])
+        return replace(self, polygons=outlines.put(rows, Polygons.from_lists([[]] * len(rows))), rles=rles)
+
+    def outlines(self) -> Polygons:
+        """Every mask as polygons, with RLEs traced."""
+        return self.polygons.put(self.rle_rows, geometry.from_shapes(masks.trace(self.rles[self.rle_rows])))
+
+    def segmentations(self) -> list[Any]:
+        """COCO's `segmentation` of each object."""
+        return [rle or rings for rle, rings in zip(self.rles, self.polygons.to_lists(), strict=True)]
+
+    def measured_areas(self) -> Floats:
+        """(N,) the area of each mask, or of the box where there is no mask."""
+        areas = np.where(self.has_mask, masks.polygon_areas(self.polygons, self.sizes), box_areas(self.boxes))
+        areas[self.rle_rows] = masks.rle_areas(self.rles[self.rle_rows])
+        return areas
+
+    def mask_boxes(self) -> Floats:
+        """(N, 4) the box around each mask; zeros where there is none."""
+        boxes = from_corners(self.polygons.bounds())
+        boxes[self.rle_rows] = masks.rle_boxes(self.rles[self.rle_rows])
+        return boxes
+
+    def content_hash(self) -> str:
+        """Covers what the labels say, and not how a file spelt it: ids, file names and extra keys are out."""
+        sizes = [(image.width, image.height) for image in self.images]
+        content = hashlib.sha256(msgspec.json.encode([sizes, self.classes, self.rles.tolist()], order="sorted"))
+        rings = self.polygons.ring_counts, self.polygons.ring_sizes, self.polygons.xy
+        for column in (self.image, self.label, self.boxes, self.area.round(2), self.crowd, *rings):
+            content.update(np.ascontiguousarray(column + 0.0, "<f8").data)
+        return content.hexdigest()
+
+
+_COLUMNS = ("image", "label", "boxes", "area", "crowd", "rles", "position")

@@ -1,0 +1,221 @@
+"""COCO annotation files, as tools really write them."""
+
+import math
+import unicodedata
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from noisekit.data.annotations import Annotations, Image
+from noisekit.data.polygons import Polygons
+from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
+from noisekit.data.repair import repair
+from noisekit.errors import InputError
+from noisekit.files import read_input, write_whole
+
+MAX_PIXELS = 150_000_000
+
+Side = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class _ImageRecord(msgspec.Struct, gc=False):
+    id: Id
+    width: Side
+    height: Side
+    file_name: str | None = None
+    coco_url: str | None = None  # LVIS v1 names its images only here
+
+
+class _CategoryRecord(msgspec.Struct):
+    id: Id
+    name: str | int
+
+
+class _ObjectRecord(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: list[Coordinate] | None = None
+    segmentation: Segmentation = None
+    area: float | None = None
+    iscrowd: bool | None = None
+
+
+@dataclass(frozen=True)
+class CocoFile:
+    """A file's labels, with what is needed to match results to them and to write the file again."""
+
+    name: str
+    labels: Annotations
+    repairs: dict[str, int]
+    image_index: dict[Id, int]  # by `id_key`
+    class_index: dict[Id, int]
+    sections: dict[str, msgspec.Raw]
+    records: list[msgspec.Raw]
+
+
+def read_coco(path: Path) -> CocoFile:
+    return parse_coco(read_input(path), str(path))
+
+
+def parse_coco(data: bytes, name: str) -> CocoFile:
+    if data[:64].lstrip().startswith(b"["):
+        raise InputError(f"{name}: this is a list, like a results file. Give a COCO annotation file here.")
+    sections = decode(data, dict[str, msgspec.Raw], name)
+    for key in ("images", "categories", "annotations"):
+        if key not in sections:
+            raise InputError(f"{name}: there is no {key!r} list, so this is not a COCO annotation file.")
+    repairs: Counter[str] = Counter()
+    images, image_index = _read_images(sections["images"], name, repairs)
+    classes, class_index = _read_classes(sections["categories"], name, repairs)
+    records = decode(sections["annotations"], list[msgspec.Raw], f"{name}: annotations")
+
+    image, label, crowd, rles = [], [], [], np.full(len(records), None)
+    boxes, area = array("d"), array("d")
+
+    def objects() -> Iterator[list[list[float]]]:
+        for row, raw in enumerate(records):
+            where = f"{name}: annotations[{row}]"
+            record = decode(raw, _ObjectRecord, where)
+            rings: list[list[float]] = []
+            try:
+                image.append(look_up(image_index, record.image_id, "image_id", "images"))
+                label.append(look_up(class_index, record.category_id, "category_id", "categories"))
+                boxes.fromlist(read_box(record.bbox))
+                if isinstance(record.segmentation, RleRecord):
+                    rles[row] = read_rle(record.segmentation, images[image[-1]])
+                elif record.segmentation:
+                    rings, mends = read_rings(record.segmentation)
+                    for mend in mends:
+                        repairs[mend] += 1
+            except ValueError as error:
+                raise InputError(f"{where}: {error}.") from None
+            area.append(math.nan if record.area is None else record.area)
+            crowd.append(bool(record.iscrowd))
+            yield rings
+
+    polygons = Polygons.from_lists(objects())
+    labels = Annotations(
+        images=images,
+        classes=classes,
+        image=np.array(image, np.int64),
+        label=np.array(label, np.int64),
+        boxes=np.frombuffer(boxes).reshape(-1, 4),
+        area=np.frombuffer(area),
+        crowd=np.array(crowd, bool),
+        polygons=polygons,
+        rles=rles,
+        position=np.arange(len(records)),
+    )
+    if labels.crowd.sum() > 0.9 * len(labels):
+        raise InputError(
+            f"{name}: {labels.crowd.sum()} of {len(labels)} objects have iscrowd 1, and crowds are never noised, "
+            "learnt or scored. If your tool meant 'this mask is RLE', set iscrowd to 0."
+        )
+    labels = repair(labels, repairs)
+    return CocoFile(name, labels, dict(+repairs), image_index, class_index, sections, records)
+
+
+def look_up(index: dict[Id, int], value: Id, key: str, among: str) -> int:
+    try:
+        return index[id_key(value)]
+    except KeyError:
+        raise ValueError(f"its {key} {value!r} is not among the {among}. Correct it, or remove the item") from None
+
+
+def read_box(numbers: list[float] | None) -> list[float]:
+    if numbers and len(numbers) != 4:
+        raise ValueError(f"its bbox has {len(numbers)} numbers. Write it as [x, y, width, height]")
+    return numbers or [math.nan] * 4
+
+
+def class_name(name: object) -> str:
+    """Classes are matched by name, so names that look the same are spelt the same."""
+    return unicodedata.normalize("NFC", str(name)).strip()
+
+
+def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[Image, ...], dict[Id, int]]:
+    by_id: dict[Id, Image] = {}
+    for record in decode(raw, list[_ImageRecord], f"{name}: images"):
+        image = Image(record.file_name or record.coco_url or str(record.id), record.width, record.height)
+        if image.width * image.height > MAX_PIXELS:
+            raise InputError(f"{name}: {image.file_name!r} has over {MAX_PIXELS:,} pixels. Cut it into tiles.")
+        first = by_id.setdefault(id_key(record.id), image)
+        if first != image:
+            raise InputError(
+                f"{name}: {first.file_name!r} and {image.file_name!r} share the image id {record.id!r}, "
+                "so their objects cannot be told apart. Give each image its own id."
+            )
+        repairs["images listed twice, merged"] += first is not image
+    return tuple(by_id.values()), {key: index for index, key in enumerate(by_id)}
+
+
+def _read_classes(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[str, ...], dict[Id, int]]:
+    numbers: dict[str, int] = {}
+    index: dict[Id, int] = {}
+    for record in decode(raw, list[_CategoryRecord], f"{name}: categories"):
+        text = class_name(record.name)
+        repairs["categories that repeat a name, merged"] += text in numbers
+        number = numbers.setdefault(text, len(numbers))
+        if (first := index.setdefault(id_key(record.id), number)) != number:
+            raise InputError(
+                f"{name}: {list(numbers)[first]!r} and {text!r} share the category id {record.id!r}. "
+                "Give each category its own id."
+            )
+    return tuple(numbers), index
+
+
+def encode_coco(labels: Annotations, **sections: object) -> bytes:
+    """A clean COCO file. Images, categories and objects are numbered from 1, in their order."""
+    objects = []
+    for chunk in labels.chunks():
+        columns = chunk.position + 1, chunk.image + 1, chunk.label + 1, chunk.crowd.astype(int)
+        for *numbers, shape in zip(*(column.tolist() for column in columns), _shapes(chunk), strict=True):
+            record = dict(zip(("id", "image_id", "category_id", "iscrowd"), numbers, strict=True))
+            objects.append(msgspec.Raw(msgspec.json.encode(record | shape)))
+    return msgspec.json.encode(
+        {
+            "info": {},
+            **sections,
+            "images": [{"id": number, **vars(image)} for number, image in enumerate(labels.images, 1)],
+            "categories": [{"id": number, "name": name} for number, name in enumerate(labels.classes, 1)],
+            "annotations": objects,
+        }
+    )
+
+
+def _shapes(labels: Annotations) -> Iterator[dict[str, Any]]:
+    for box, area, mask in zip(labels.boxes.tolist(), labels.area.tolist(), labels.segmentations(), strict=True):
+        yield {"bbox": box, "area": area, "segmentation": mask}
+
+
+def rewrite_coco(source: CocoFile, changed: Iterable[Annotations], path: Path) -> None:
+    """Write `source` again with the geometry of `changed`, which comes in the file's order.
+
+    Ids, extra keys, and the objects that `changed` lacks stay as they were.
+    """
+    with write_whole(path) as file:
+        others = {key: raw for key, raw in source.sections.items() if key != "annotations"}
+        file.write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
+        for number, record in enumerate(_rewritten(source.records, changed)):
+            file.write(b",\n" if number else b"\n")
+            file.write(record)
+        file.write(b"\n]}\n")
+
+
+def _rewritten(records: list[msgspec.Raw], changed: Iterable[Annotations]) -> Iterator[bytes | msgspec.Raw]:
+    fields, done = msgspec.json.Decoder(dict[str, msgspec.Raw]), 0
+    for chunk in changed:
+        for position, shape in zip(chunk.position.tolist(), _shapes(chunk), strict=True):
+            yield from records[done:position]
+            record = fields.decode(records[position])
+            if not shape["segmentation"] and "segmentation" not in record:
+                del shape["segmentation"]
+            yield msgspec.json.encode(record | shape)
+            done = position + 1
+    yield from records[done:]

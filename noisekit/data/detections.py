@@ -1,0 +1,91 @@
+"""A model's predictions, and COCO's results files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from noisekit.data import masks
+from noisekit.data.coco import CocoFile, look_up, read_box
+from noisekit.data.polygons import Floats, Ints
+from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, read_rings, read_rle
+from noisekit.data.repair import clip_rings
+from noisekit.errors import InputError
+from noisekit.files import read_input
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """N predictions, numbered by the images and classes of the labels that they are scored against."""
+
+    image: Ints  # (N,)
+    label: Ints  # (N,)
+    boxes: Floats  # (N, 4)
+    scores: Floats  # (N,)
+    rles: NDArray[np.object_]  # (N,) an Rle or None
+
+    @classmethod
+    def from_rows(cls, rows: list[tuple[int, int, list[float], float, masks.Rle | None]]) -> "Detections":
+        image, label, boxes, scores, rles = zip(*rows, strict=True) if rows else [()] * 5
+        return cls(
+            np.array(image, np.int64),
+            np.array(label, np.int64),
+            np.array(boxes, np.float64).reshape(-1, 4),
+            np.array(scores, np.float64),
+            np.array(rles, object),
+        )
+
+    def to_results(self) -> list[dict[str, Any]]:
+        """COCO results, with the ids that `encode_coco` gives."""
+        columns = self.image + 1, self.label + 1, self.boxes, self.scores, self.rles
+        return [
+            {"image_id": image, "category_id": label, "bbox": box, "score": score}
+            | ({"segmentation": rle} if rle else {})
+            for image, label, box, score, rle in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+
+
+class _ResultRecord(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    score: Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+    bbox: list[Coordinate] | None = None
+    segmentation: Segmentation = None
+
+
+class _Wrapped(msgspec.Struct):
+    annotations: list[_ResultRecord]
+
+
+def read_results(path: Path, truth: CocoFile) -> Detections:
+    return parse_results(read_input(path), str(path), truth)
+
+
+def parse_results(data: bytes, name: str, truth: CocoFile) -> Detections:
+    """A list of results, or an object that holds one under `annotations`."""
+    shape: Any = list[_ResultRecord] | _Wrapped
+    document = decode(data, shape, name)
+    rows = []
+    among_images, among_classes = f"images of {truth.name}", f"categories of {truth.name}"
+    for number, record in enumerate(document.annotations if isinstance(document, _Wrapped) else document):
+        try:
+            index = look_up(truth.image_index, record.image_id, "image_id", among_images)
+            label = look_up(truth.class_index, record.category_id, "category_id", among_classes)
+            image, rle = truth.labels.images[index], None
+            if isinstance(record.segmentation, RleRecord):
+                rle = read_rle(record.segmentation, image)
+            elif record.segmentation:
+                rings = clip_rings(read_rings(record.segmentation)[0], image.width, image.height)
+                rle = masks.draw(rings, image.width, image.height)
+            if not (record.bbox or rle):
+                raise ValueError("it has neither a bbox nor a segmentation. Give it one, or remove it")
+            box = read_box(record.bbox)
+            if rle and not box[2] * box[3] > 0:
+                box = masks.rle_boxes([rle])[0].tolist()
+        except ValueError as error:
+            raise InputError(f"{name}: result {number}: {error}.") from None
+        rows.append((index, label, box, record.score, rle))
+    return Detections.from_rows(rows)

@@ -1,0 +1,75 @@
+"""Masks as pixels: run-length encoding (RLE), drawing polygons, and tracing them back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from hotcoco import mask as coco_mask
+from numpy.typing import NDArray
+
+from noisekit.data.geometry import Shapes, is_plain
+from noisekit.data.polygons import Floats, Polygons
+
+Rle = dict[str, Any]  # COCO's compressed form: {"size": [height, width], "counts": str}
+
+
+def _as_text(rle: Any) -> Rle:
+    return {"size": list(rle["size"]), "counts": rle["counts"].decode()}
+
+
+def encode(pixels: NDArray[Any]) -> Rle:
+    return _as_text(coco_mask.encode(np.asfortranarray(pixels, dtype=np.uint8)))
+
+
+def compress(counts: list[int] | str, height: int, width: int) -> Rle:
+    """Either of COCO's RLE forms as the compressed one. Raises ValueError if the runs do not fit."""
+    rle: Any = {"size": [height, width], "counts": counts}
+    return _as_text(coco_mask.merge([rle]))
+
+
+def draw(rings: Sequence[Sequence[float]], width: int, height: int) -> Rle:
+    """The pixels that pycocotools draws for one object's rings."""
+    if not rings:
+        return compress([height * width], height, width)
+    return _as_text(coco_mask.merge([coco_mask.fr_poly(ring, height, width) for ring in rings]))
+
+
+def draw_all(polygons: Polygons, sizes: Floats) -> list[Rle]:
+    """Each object, on an image of its own (N, 2) width and height."""
+    return [draw(rings, *size) for rings, size in zip(polygons.to_lists(), sizes.astype(int).tolist(), strict=True)]
+
+
+def rle_areas(rles: Sequence[Any]) -> Floats:
+    return np.asarray(coco_mask.area(list(rles)), np.float64)
+
+
+def rle_boxes(rles: Sequence[Any]) -> Floats:
+    return coco_mask.to_bbox(list(rles)).reshape(-1, 4)
+
+
+def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
+    """(N,) the area that each object covers: exact for a plain ring, else a count of its pixels."""
+    areas = polygons.shoelace_areas()
+    tangled = np.flatnonzero(~is_plain(polygons) & (polygons.ring_counts > 0))
+    areas[tangled] = rle_areas(draw_all(polygons.take(tangled), sizes[tangled]))
+    return areas
+
+
+def trace(rles: Sequence[Any]) -> Shapes:
+    """(N,) shapes that, drawn again, give the masks' own pixels. Outlines run midway between pixel centres."""
+    shapes = np.full(len(rles), shapely.Polygon(), object)
+    for row, (rle, box) in enumerate(zip(rles, rle_boxes(rles).astype(int), strict=True)):
+        x, y, width, height = box
+        if width:
+            pixels = coco_mask.decode(rle)[y : y + height, x : x + width]
+            shapes[row] = _outline(np.pad(pixels, 1), np.array([x - 0.5, y - 0.5]))
+    return shapes
+
+
+def _outline(pixels: NDArray[np.uint8], origin: Floats) -> shapely.MultiPolygon:
+    from contourpy import contour_generator
+
+    contours: Any = contour_generator(z=pixels, fill_type="OuterOffset").filled(0.5, 2)
+    parts = [np.split(points + origin, offsets[1:-1]) for points, offsets in zip(*contours, strict=True)]
+    return shapely.MultiPolygon([shapely.Polygon(outline, holes) for outline, *holes in parts]).simplify(0)

@@ -1,0 +1,51 @@
+"""Reading users' files, writing files whole, and naming content by its hash."""
+
+import codecs
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from noisekit.errors import InputError
+
+PARTIAL = ".noisekit-partial"
+
+
+def read_input(path: Path) -> bytes:
+    """The bytes of a file that the user named, less any UTF-8 byte order mark."""
+    try:
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+
+
+@contextmanager
+def write_whole(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that appears at `path` complete or not at all.
+
+    Without `replace`, the first writer wins and the others get FileExistsError.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if replace else os.link)(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short name for JSON-like data, whatever the order of its keys."""
+    return sha256(msgspec.json.encode(value, order="sorted"))[:20]

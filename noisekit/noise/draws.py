@@ -1,0 +1,38 @@
+"""Random numbers that depend only on the seed and on what they are drawn for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noisekit.data.polygons import Floats, Ints
+from noisekit.files import digest
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A counter-based generator: a draw is a hash of the seed, its purpose, its object and its index.
+
+    So an object gets the same draws in any chunk, thread or subset, at any level, with any NumPy.
+    """
+
+    seed: int
+    split: str = "train"
+
+    def normal(self, purpose: str, position: Ints, index: Ints | int = 0) -> Floats:
+        """(2, M) independent N(0, 1) draws for M pairs of an object's position and an index within it."""
+        key = np.uint64(int(digest([self.seed, self.split, purpose])[:16], 16))
+        counter = (position.astype(np.uint64) << np.uint64(32)) + np.asarray(index, np.uint64)
+        bits = _splitmix(_splitmix(counter) ^ key)
+        # Box-Muller, on the two halves of the bits.
+        radius = np.sqrt(-2 * np.log(((bits >> np.uint64(32)) + 0.5) / 2**32))
+        angle = bits.astype(np.uint32) * (2 * np.pi / 2**32)
+        return radius * np.stack([np.cos(angle), np.sin(angle)])
+
+
+def _splitmix(counter: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's output for each step number."""
+    bits = (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

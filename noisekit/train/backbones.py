@@ -1,0 +1,29 @@
+"""ImageNet weights, pinned by their hashes."""
+
+from pathlib import Path
+
+from noisekit.errors import NoisekitError
+from noisekit.files import sha256
+
+# Hugging Face repository: SHA-256 of its model.safetensors.
+BACKBONES = {
+    "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+}
+
+
+def download(name: str) -> bytes:
+    """The weights, through Hugging Face's own cache."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(name, "model.safetensors")
+        data = Path(cached if isinstance(cached, str) else hf_hub_download(name, "model.safetensors")).read_bytes()
+    except Exception as error:
+        raise NoisekitError(
+            f"Cannot download {name} from huggingface.co: {error}\n"
+            f"Without a network, run `hf download {name}` elsewhere and point HF_HOME at a copy of that cache."
+        ) from error
+    if sha256(data) != BACKBONES[name]:
+        raise NoisekitError(f"{name} is not the pinned file. Fetch it again: `hf download --force-download {name}`.")
+    return data

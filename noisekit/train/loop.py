@@ -1,0 +1,150 @@
+"""The training loop. On a CPU, a run that resumes from a checkpoint equals an unbroken one, bit for bit."""
+
+import math
+import time
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors.torch
+import torch
+from mmdet.registry import PARAM_SCHEDULERS
+from mmengine.optim import build_optim_wrapper
+
+from noisekit import evaluate
+from noisekit.data.pictures import Split
+from noisekit.errors import DivergedError, StoppedError
+from noisekit.train import Precision, checkpoint
+from noisekit.train.checkpoint import History, Weights
+from noisekit.train.device import current_device
+from noisekit.train.model import build_model, load_backbone
+from noisekit.train.predict import predict
+from noisekit.train.recipes import Recipe
+from noisekit.train.samples import Samples, batch_order, reseed, seed_for
+
+LOSS_POINTS = 60  # on a training curve
+TRAIN_IMAGES_SCORED = 2000  # for the curve on training labels; scoring them all would add a third to an epoch
+
+
+class Supervisor(Protocol):
+    """What a training needs from its caller."""
+
+    def progress(self, step: int) -> None:
+        """Called often. Raises StoppedError to end the training, which first saves a checkpoint."""
+
+    def wants_checkpoint(self) -> bool: ...
+
+    def save_checkpoint(self, step: int, data: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    recipe: Recipe
+    seed: int
+    precision: Precision
+    train: Split
+    val: Split | None = None
+    backbone: bytes | None = None
+
+
+class Training:
+    """A model and its optimizer, somewhere between the first step and the last."""
+
+    def __init__(self, task: Task, resume_from: bytes | None = None) -> None:
+        self.task, self.device = task, current_device()
+        reseed(seed_for(task.seed, "weights"))
+        self.model = build_model(task.recipe.model, task.precision, self.device)
+        self.model.train()  # this is also what freezes the backbone's early stages and norms
+        if task.backbone:
+            load_backbone(self.model, task.backbone)
+        self.optimizer = build_optim_wrapper(self.model, {"type": "OptimWrapper"} | task.recipe.optim_wrapper)
+        self.schedule = [
+            PARAM_SCHEDULERS.build(stage, default_args={"optimizer": self.optimizer})
+            for stage in task.recipe.param_scheduler
+        ]
+        self.kept: Weights = {}
+        self.history = History(torch.get_num_threads())
+        if resume_from:
+            self.kept, self.history = checkpoint.restore(resume_from, self.model, self.optimizer.optimizer)
+            if self.device.type == "cpu":
+                torch.set_num_threads(self.history.threads)
+            for _ in range(self.history.step):
+                self._advance_schedule()
+
+    def run(self, supervisor: Supervisor) -> bytes:
+        """Train to the end. Returns the recipe's kept weights, which `model` then holds."""
+        recipe, history = self.task.recipe, self.history
+        order = batch_order(self.task.train.labels.images, recipe.batch_size, self.task.seed, history.step)
+        samples = Samples(self.task.train, recipe.train_pipeline)
+        try:
+            self._score_if_due(supervisor)
+            for batch in samples.batches(islice(order, recipe.steps - history.step), self.device):
+                self.step(batch)
+                supervisor.progress(history.step)
+                self._score_if_due(supervisor)
+                if supervisor.wants_checkpoint() and history.step < recipe.steps:
+                    self._save(supervisor)
+        except StoppedError:
+            self._save(supervisor)
+            raise
+        if not all(value.isfinite().all() for value in self.kept.values()):
+            raise DivergedError(f"Training diverged: the weights after step {recipe.kept_step} are not finite.")
+        self.model.load_state_dict(self.kept)
+        return safetensors.torch.save(self.kept)
+
+    def step(self, batch: Any) -> None:
+        started, history = time.perf_counter(), self.history
+        reseed(seed_for(self.task.seed, "step", history.step))
+        if not self.model.training:
+            self.model.train()
+        loss, parts = self.model.parse_losses(self.model(**self.model.data_preprocessor(batch, True), mode="loss"))
+        losses = {name: value.item() for name, value in parts.items() if "loss" in name}
+        if not math.isfinite(losses["loss"]):
+            raise DivergedError(
+                f"Training diverged: the loss at step {history.step + 1} is {losses['loss']}. "
+                "Lower recipe.learning_rate."
+            )
+        self.optimizer.update_params(loss)
+        self._advance_schedule()
+        self._record(losses)
+        if history.step == self.task.recipe.kept_step:
+            self.kept = checkpoint.copy_weights(self.model)
+        history.seconds += time.perf_counter() - started
+
+    def _advance_schedule(self) -> None:
+        for stage in self.schedule:
+            stage.step()
+
+    def _record(self, losses: dict[str, float]) -> None:
+        history = self.history
+        earlier = history.step % math.ceil(self.task.recipe.steps / LOSS_POINTS)
+        means = history.losses.pop() if earlier else losses
+        history.step += 1
+        means = {name: means[name] + (value - means[name]) / (earlier + 1) for name, value in losses.items()}
+        history.losses.append({"step": history.step, **means})
+
+    def _score_if_due(self, supervisor: Supervisor) -> None:
+        """Score against the noised train and validation labels, which is all that a trainer could see."""
+        recipe, step = self.task.recipe, self.history.step
+        periodic = recipe.score_every and step and step % recipe.score_every == 0
+        if not (periodic or step == recipe.steps) or any(row["step"] == step for row in self.history.scores):
+            return
+        splits = {"train": _thinned(self.task.train) if recipe.score_every else None, "val": self.task.val}
+        rows = []
+        for name, split in splits.items():
+            if split:
+                detections = predict(self.model, recipe, split, lambda _: supervisor.progress(step))
+                scores = evaluate.score(split.labels, detections)
+                mask = scores["mask"] and scores["mask"]["AP"]
+                rows.append({"step": step, "split": name, "box": scores["box"]["AP"], "mask": mask})
+        self.history.scores += rows
+
+    def _save(self, supervisor: Supervisor) -> None:
+        data = checkpoint.encode(self.model, self.optimizer.optimizer, self.kept, self.history)
+        supervisor.save_checkpoint(self.history.step, data)
+
+
+def _thinned(split: Split) -> Split:
+    keep = np.arange(len(split.pictures)) % math.ceil(len(split.pictures) / TRAIN_IMAGES_SCORED) == 0
+    return Split(split.labels.with_images(keep), [split.pictures[index] for index in np.flatnonzero(keep)])

@@ -1,0 +1,51 @@
+"""From a recipe to a model on its device."""
+
+from typing import Any
+
+import safetensors.torch
+import torch
+from mmdet.registry import MODELS
+from mmdet.utils import register_all_modules
+from mmengine import ConfigDict, MMLogger
+
+from noisekit.train import Precision
+from noisekit.train.architectures import Config
+from noisekit.train.mask_head import MaskHead
+from noisekit.train.precision import with_bf16
+
+SUBCLASSES: dict[str, type] = {"FCNMaskHead": MaskHead}
+
+
+def with_subclasses(config: Any) -> Any:
+    """A config in which noisekit's subclasses stand in for the stock modules."""
+    if isinstance(config, list):
+        return list(map(with_subclasses, config))
+    if isinstance(config, dict):
+        return {
+            key: SUBCLASSES.get(value, value) if key == "type" else with_subclasses(value)
+            for key, value in config.items()
+        }
+    return config
+
+
+def build_stock(config: Config) -> Any:
+    """The model that a config describes, freshly initialised from torch's generator."""
+    register_all_modules()
+    MMLogger.get_current_instance().setLevel("ERROR")
+    model = MODELS.build(ConfigDict(config))
+    model.init_weights()
+    return model
+
+
+def build_model(config: Config, precision: Precision, device: torch.device) -> Any:
+    config = with_subclasses(config)
+    if precision == "fp32":
+        return build_stock(config).to(device)
+    model = build_stock(with_bf16(config)).to(device)
+    # Only with bf16: in fp32 on AVX2, channels-last makes a full-size step a third slower.
+    return torch.nn.Module.to(model, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def load_backbone(model: Any, weights: bytes) -> None:
+    tensors = safetensors.torch.load(weights)
+    model.backbone.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("fc.")})

@@ -1,0 +1,1 @@
+"""Built-in sweeps, and running sweeps on Kubernetes."""
