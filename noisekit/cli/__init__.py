@@ -1,0 +1,44 @@
+"""The command line. Commands are thin, and import what they need only when they run."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from noisekit import __version__
+from noisekit.cli import labels, steps, sweeps
+from noisekit.cli.output import printable
+from noisekit.errors import NoisekitError
+
+app = typer.Typer(
+    help="Measure how much accuracy imprecise boxes and masks cost a detector. Start with: noisekit run demo",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(sweeps.app)
+app.add_typer(labels.app)
+app.add_typer(steps.app, name="step")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None: ...
+
+
+def main() -> None:
+    logging.getLogger("noisekit").addHandler(logging.StreamHandler())
+    try:
+        app(prog_name="noisekit")
+    except NoisekitError as error:
+        print("Error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
+        sys.exit(error.exit_status)

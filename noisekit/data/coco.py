@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -17,7 +17,7 @@ from noisekit.data.polygons import Polygons
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import repair
 from noisekit.errors import InputError
-from noisekit.files import read_input, write_whole
+from noisekit.files import read_input
 
 MAX_PIXELS = 150_000_000
 
@@ -152,7 +152,9 @@ def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tu
                 "so their objects cannot be told apart. Give each image its own id."
             )
         repairs["images listed twice, merged"] += first is not image
-    return tuple(by_id.values()), {key: index for index, key in enumerate(by_id)}
+    # In order of id, as in pycocotools, where that order breaks ties between scores.
+    keys = sorted(by_id, key=lambda key: (isinstance(key, str), key))
+    return tuple(by_id[key] for key in keys), {key: index for index, key in enumerate(keys)}
 
 
 def _read_classes(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[str, ...], dict[Id, int]]:
@@ -172,11 +174,11 @@ def _read_classes(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[t
 
 def encode_coco(labels: Annotations, **sections: object) -> bytes:
     """A clean COCO file. Images, categories and objects are numbered from 1, in their order."""
-    objects = []
+    objects: list[msgspec.Raw] = []
     for chunk in labels.chunks():
-        columns = chunk.position + 1, chunk.image + 1, chunk.label + 1, chunk.crowd.astype(int)
-        for *numbers, shape in zip(*(column.tolist() for column in columns), _shapes(chunk), strict=True):
-            record = dict(zip(("id", "image_id", "category_id", "iscrowd"), numbers, strict=True))
+        columns = np.column_stack([chunk.image + 1, chunk.label + 1, chunk.crowd]).tolist()
+        for (image, label, crowd), shape in zip(columns, _shapes(chunk), strict=True):
+            record = {"id": len(objects) + 1, "image_id": image, "category_id": label, "iscrowd": crowd}
             objects.append(msgspec.Raw(msgspec.json.encode(record | shape)))
     return msgspec.json.encode(
         {
@@ -194,18 +196,17 @@ def _shapes(labels: Annotations) -> Iterator[dict[str, Any]]:
         yield {"bbox": box, "area": area, "segmentation": mask}
 
 
-def rewrite_coco(source: CocoFile, changed: Iterable[Annotations], path: Path) -> None:
+def rewrite_coco(source: CocoFile, changed: Iterable[Annotations], file: BinaryIO) -> None:
     """Write `source` again with the geometry of `changed`, which comes in the file's order.
 
     Ids, extra keys, and the objects that `changed` lacks stay as they were.
     """
-    with write_whole(path) as file:
-        others = {key: raw for key, raw in source.sections.items() if key != "annotations"}
-        file.write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
-        for number, record in enumerate(_rewritten(source.records, changed)):
-            file.write(b",\n" if number else b"\n")
-            file.write(record)
-        file.write(b"\n]}\n")
+    others = {key: raw for key, raw in source.sections.items() if key != "annotations"}
+    file.write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
+    for number, record in enumerate(_rewritten(source.records, changed)):
+        file.write(b",\n" if number else b"\n")
+        file.write(record)
+    file.write(b"\n]}\n")
 
 
 def _rewritten(records: list[msgspec.Raw], changed: Iterable[Annotations]) -> Iterator[bytes | msgspec.Raw]:

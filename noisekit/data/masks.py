@@ -28,6 +28,16 @@ def compress(counts: list[int] | str, height: int, width: int) -> Rle:
     return _as_text(coco_mask.merge([rle]))
 
 
+def encode_patch(pixels: NDArray[np.bool_], x: int, y: int, width: int, height: int) -> Rle:
+    """A mask that is empty outside the patch whose top-left pixel is (x, y)."""
+    strip = np.zeros((pixels.shape[1], height), bool)
+    strip[:, y : y + len(pixels)] = pixels.T
+    changes = np.flatnonzero(np.diff(strip.ravel(), prepend=False, append=False)) + x * height
+    return compress(
+        np.diff(changes[changes < width * height], prepend=0, append=width * height).tolist(), height, width
+    )
+
+
 def draw(rings: Sequence[Sequence[float]], width: int, height: int) -> Rle:
     """The pixels that pycocotools draws for one object's rings."""
     if not rings:

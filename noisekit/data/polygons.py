@@ -123,9 +123,7 @@ class Polygons:
         with np.errstate(divide="ignore", invalid="ignore"):
             moments = np.add.reduceat((here + after) * cross[:, None], starts)
             centroids = moments / (3 * np.add.reduceat(cross, starts))[:, None]
-        inside = (centroids >= np.minimum.reduceat(here, starts)) & (
-            centroids <= np.maximum.reduceat(here, starts)
-        )
+        inside = (centroids >= np.minimum.reduceat(here, starts)) & (centroids <= np.maximum.reduceat(here, starts))
         means = np.add.reduceat(here, starts) / self.ring_sizes[:, None]
         return np.where(inside.all(axis=1, keepdims=True), centroids, means) + self.xy[starts]
 

@@ -12,7 +12,6 @@ from noisekit.data.detections import Detections
 from noisekit.evaluate.scores import KindScores, Scores
 
 VERSION = 1  # raise it when scores change: stored runs are then scored again
-MAX_DETECTIONS = 100  # for each image and class
 THRESHOLDS = [f"{percent / 100:.2f}" for percent in range(50, 100, 5)]
 
 

@@ -8,10 +8,7 @@ from noisekit.noise.uniform import Uniform
 
 __all__ = ["NOISES", "Draws", "Noise", "add_noise", "noise_named", "noised_chunks"]
 
-NOISES: dict[str, type[Noise]] = {
-    "uniform": Uniform,
-    "radial": Radial,
-}
+NOISES: dict[str, type[Noise]] = {"uniform": Uniform, "radial": Radial}
 
 
 def noise_named(name: str) -> type[Noise]:

@@ -1,0 +1,1 @@
+"""Charts, tables and the HTML page. Everything is returned as bytes, by file name."""

@@ -1,0 +1,8 @@
+"""A sweep, from its file to its report.
+
+    sweep file -> plan -> execute, once for each level and seed -> aggregate
+
+The three steps talk only through the store, so a laptop's process pool and a cluster call the same code.
+"""
+
+CHECKPOINT_SECONDS = 600.0

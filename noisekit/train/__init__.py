@@ -4,8 +4,41 @@ This module, `recipes`, `architectures` and `backbones` load without torch, so t
 and submitted from a machine that lacks it.
 """
 
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
 from typing import Literal
+
+from noisekit.errors import InputError
 
 VERSION = 1  # raise it when the same recipe and seed give other weights: it is part of every run's digest
 
 Precision = Literal["fp32", "bf16"]
+
+
+def require_training_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "torchvision", "mmdet", "safetensors"))):
+        raise InputError(
+            "Training needs torch and MMDetection. Install noisekit with its extra: pip install '.[train]'"
+        )
+    try:
+        importlib.import_module("cv2")
+    except ImportError as error:
+        raise InputError(
+            f"MMDetection's OpenCV does not load ({error}). On a machine without a display, use its other build: "
+            "pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless"
+        ) from None
+
+
+class _MmcvOps:
+    """Offers `mmcv_ops` as the compiled module that mmcv-lite lacks. It is asked last, so a real one wins."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name != "mmcv._ext":
+            return None
+        return importlib.util.spec_from_file_location(name, Path(__file__).with_name("mmcv_ops.py"))
+
+
+sys.meta_path.append(_MmcvOps)

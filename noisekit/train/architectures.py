@@ -161,7 +161,7 @@ def mask_rcnn_r18(classes: int) -> Config:
     return merged(
         mask_rcnn_r50(classes),
         {
-            "backbone": {"depth": 18},
+            "backbone": {"depth": 18, "frozen_stages": 2},
             "neck": {"in_channels": [64, 128, 256, 512], "out_channels": width},
             "rpn_head": {"in_channels": width, "feat_channels": width, "anchor_generator": {"scales": [4]}},
             "roi_head": {

@@ -1,5 +1,7 @@
 """What this machine can train on."""
 
+import ctypes
+import os
 import platform
 
 import torch
@@ -10,6 +12,12 @@ from noisekit.train import Precision
 
 def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def gpu_ids() -> list[str]:
+    """For each usable GPU, the value of CUDA_VISIBLE_DEVICES that selects it alone."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [visible.split(",")[index].strip() if visible else str(index) for index in range(gpu_count())]
 
 
 def current_device() -> torch.device:
@@ -32,6 +40,18 @@ def device_name() -> str:
     return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
 
-def require(precision: Precision) -> None:
+def prepare(precision: Precision, threads: int | None) -> None:
+    """Set this process up for training, or refuse if it cannot do as the plan says."""
     if precision == "bf16" and native_precision() != "bf16":
         raise InputError(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32.")
+    if threads:
+        torch.set_num_threads(threads)
+    _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, so that each step would fault all of its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)

@@ -12,8 +12,17 @@ from noisekit.train import Precision
 from noisekit.train.architectures import Config
 from noisekit.train.mask_head import MaskHead
 from noisekit.train.precision import with_bf16
+from noisekit.train.resnet import CpuResNet
+from noisekit.train.roi_align import RoIAlign, RowFPN
+from noisekit.train.rpn_head import SparseRPNHead
 
-SUBCLASSES: dict[str, type] = {"FCNMaskHead": MaskHead}
+SUBCLASSES: dict[str, type] = {
+    "ResNet": CpuResNet,
+    "FCNMaskHead": MaskHead,
+    "FPN": RowFPN,
+    "RPNHead": SparseRPNHead,
+    "RoIAlign": RoIAlign,
+}
 
 
 def with_subclasses(config: Any) -> Any:

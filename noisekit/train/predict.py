@@ -37,7 +37,9 @@ def predict(model: Any, recipe: Recipe, split: Split, on_image: Callable[[int], 
         if not (found.bboxes.isfinite().all() and found.scores.isfinite().all()):
             raise DivergedError("Training diverged: the model's predictions are not finite.")
         boxes = from_corners(found.bboxes.double().numpy()).round(3).tolist()
-        rles = list(map(masks.encode, found.masks.numpy())) if "masks" in found else [None] * len(boxes)
+        rles = found.get("masks", [None] * len(boxes))
+        if isinstance(rles, torch.Tensor):
+            rles = list(map(masks.encode, rles.numpy()))
         rows += zip([index] * len(boxes), found.labels.tolist(), boxes, found.scores.tolist(), rles, strict=True)
         on_image(index + 1)
     return Detections.from_rows(rows)

@@ -101,7 +101,7 @@ RECIPES = {
         learning_rate=lambda batch: 2e-3,
         optim_wrapper={
             "optimizer": {"type": "AdamW", "weight_decay": 0.05, "fused": True},
-            "paramwise_cfg": {"custom_keys": {"backbone": {"lr_mult": 0.1}}},
+            "paramwise_cfg": {"custom_keys": {"backbone": {"lr_mult": 0.3}}},
         },
         iterations=300,
     ),

@@ -12,6 +12,7 @@ import torch
 from mmcv.transforms import Compose
 from mmdet.structures.bbox import HorizontalBoxes
 from mmdet.structures.mask import PolygonMasks
+from mmdet.utils import register_all_modules
 from mmengine.dataset import pseudo_collate
 from torch.utils.data import DataLoader, Dataset
 
@@ -68,7 +69,10 @@ class Samples(Dataset[Any]):
         self.pictures = split.pictures
         self.starts = starts_of(np.bincount(labels.image, minlength=len(labels.images)))
         self.boxes, self.classes, self.outlines = corners(labels.boxes), labels.label, labels.outlines()
-        self.pipeline = Compose([step | {"scale": tuple(step["scale"])} if "scale" in step else step for step in pipeline])
+        register_all_modules()
+        self.pipeline = Compose(
+            [step | {"scale": tuple(step["scale"])} if "scale" in step else step for step in pipeline]
+        )
 
     def __getitem__(self, ticket: Ticket) -> Any:
         index, seed = ticket

@@ -1,0 +1,93 @@
+"""What the commands print. Users' names stay text: they are never read as markup or as terminal codes."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from noisekit.sweep.summary import Preview, Summary
+
+NEEDS = {
+    "train": "to train",
+    "resume": "to resume from step {step:,}",
+    "predict": "trained; to predict and score",
+    "score": "trained; to score",
+    "nothing": "done",
+}
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def say(text: str) -> None:
+    """Progress and notices go to stderr, so that stdout holds only the result."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Floats are scores, and None is an undefined one. Columns of text align left."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        is_text = any(isinstance(row[index], str) for row in rows)
+        table.add_column(printable(title), justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(
+                "-" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell))
+                for cell in row
+            )
+        )
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def describe(preview: Preview) -> str:
+    to_train = sum(run["needs"] in ("train", "resume") for run in preview["runs"])
+    return (
+        f"{preview['name']}: {len(preview['runs'])} runs, {to_train} to train; {preview['steps']:,} steps each, "
+        f"on {preview['images']['train']:,} training images, in {preview['precision']}."
+    )
+
+
+def print_preview(preview: Preview) -> None:
+    print(printable(describe(preview)))
+    rows = [
+        (f"{run['level']:g}", run["seed"], run["digest"], NEEDS[run["needs"]].format(**run)) for run in preview["runs"]
+    ]
+    print_table(("level", "seed", "run", "state"), rows)
+    for line in preview["findings"]:
+        print(printable(line))
+
+
+def print_summary(summary: Summary) -> None:
+    kinds = [kind for kind in ("box", "mask") if any(run[kind] for run in summary["runs"])]
+    columns = [(kind, metric) for kind in kinds for metric in ("AP", "AP50", "AP75")]
+    rows = []
+    for level in sorted({run["level"] for run in summary["runs"]}):
+        runs = [run for run in summary["runs"] if run["level"] == level]
+        rows.append((f"{level:g}", len(runs), *(fmean(run[kind][metric] for run in runs) for kind, metric in columns)))
+    if rows:
+        print_table(("level", "seeds", *map(" ".join, columns)), rows)
+    print("", *map(printable, [summary["finding"], *summary["caveats"], f"Report: {summary['report']}"]), sep="\n")
+
+
+def finish(summary: Summary, as_json: bool) -> None:
+    """Print a sweep's result. With runs missing, exit with their status if they agree on one."""
+    (print_json if as_json else print_summary)(summary)
+    for run in summary["missing"]:
+        say(f"Missing: level {run['level']:g}, seed {run['seed']}: {run['reason']}")
+    if statuses := {run["exit_status"] for run in summary["missing"]}:
+        sys.exit(statuses.pop() if len(statuses) == 1 else 1)

@@ -1,0 +1,48 @@
+"""Commands on whole sweeps."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from noisekit import api
+from noisekit.cli import output
+from noisekit.cli.options import CheckpointOption, JsonOption, SetOption, StoreOption, SweepArgument
+from noisekit.sweep import CHECKPOINT_SECONDS
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    sweep: SweepArgument,
+    store: StoreOption = None,
+    overrides: SetOption = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: one for each GPU, or core]")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the data and list the runs; write nothing.")
+    ] = False,
+    checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a sweep on this machine, to a report."""
+    if dry_run:
+        preview = api.dry_run(sweep, store=store, overrides=overrides or ())
+        (output.print_json if as_json else output.print_preview)(preview)
+        return
+    from noisekit.cli.progress import Bars
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        summary = api.run(
+            sweep,
+            store=store,
+            overrides=overrides or (),
+            jobs=jobs,
+            checkpoint_seconds=checkpoint_seconds,
+            watcher=Bars(),
+        )
+    except KeyboardInterrupt:
+        output.say("Stopped. The same command goes on from here.")
+        raise typer.Exit(130) from None
+    output.finish(summary, as_json)

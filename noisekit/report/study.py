@@ -1,0 +1,53 @@
+"""All that a report is made from."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from noisekit.analysis.regression import Fit, Result, points_of
+from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.report.examples import Example
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One training's history: mean losses by step, and AP on its own noised labels by step and split."""
+
+    level: float
+    seed: int
+    losses: list[dict[str, float]]
+    scores: list[dict]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    noise: str
+    recipe: str  # in words, with its image size
+    illustrative: bool  # whether the recipe is too small to decide anything
+    steps_per_epoch: int
+    results: list[Result]
+    fits: list[Fit]
+    missing: dict[str, str]  # run: why
+    curves: list[Curves]
+    size_counts: dict[str, dict[str, list[int]]]  # split: class: small, medium, large
+    findings: list[str]
+    facts: dict[str, str]
+    examples: list[Example]
+
+    @property
+    def levels(self) -> list[float]:
+        return sorted({result.level for result in self.results})
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in KINDS if points_of(self.results, kind, "AP")]
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.size_counts["test"])
+
+    def means(self, kind: Kind, metric: str, class_name: str | None = None) -> dict[float, float]:
+        """By level, over seeds."""
+        points = points_of(self.results, kind, metric, class_name)
+        levels = sorted({point.level for point in points})
+        return {level: fmean(point.value for point in points if point.level == level) for level in levels}

@@ -1,0 +1,111 @@
+"""The last step: fit and report on whatever results the store holds, and name those that it lacks."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import cache
+
+import numpy as np
+
+from noisekit.analysis.finding import caveats, finding
+from noisekit.analysis.regression import Result, all_fits
+from noisekit.data.pictures import decode_pixels
+from noisekit.noise import Draws, add_noise
+from noisekit.report import examples
+from noisekit.report.page import report_files
+from noisekit.report.study import Curves, Study
+from noisekit.report.tables import csv_files
+from noisekit.store import THREADS, Store
+from noisekit.sweep import documents, shards
+from noisekit.sweep.datasets import Dataset
+from noisekit.sweep.execute import score
+from noisekit.sweep.plan import Plan, Run, require_compatible
+from noisekit.sweep.runs import Failure, Record, RunFolder, states
+from noisekit.sweep.schema import SPLITS
+from noisekit.sweep.summary import Summary
+from noisekit.train.recipes import RECIPES
+
+
+def aggregate(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None) -> Summary:
+    """`failures` explains runs that left no note in the store, such as a killed process."""
+    require_compatible(plan)
+    dataset = Dataset.open(store, plan.dataset)
+    test = cache(lambda: dataset.labels("test"))
+    results, records, missing = {}, {}, {}
+    for run, state in states(store, plan).items():
+        folder = RunFolder(store, plan, run)
+        if state.needs_device:
+            missing[run] = (failures or {}).get(run) or folder.failure() or Failure("It has not finished.", 1)
+        else:
+            scores = folder.scores() if state.needs == "nothing" else score(folder, dataset, test())
+            results[run], records[run] = Result(run.level, run.seed, scores), folder.record()
+
+    splits, (longer, shorter) = dataset.manifest.splits, plan.recipe.image_size
+    size = f"{longer} px" if longer == shorter else f"{longer} × {shorter} px"
+    study = Study(
+        name=plan.name,
+        noise=plan.noise,
+        recipe=f"the {plan.recipe_name} recipe at {size}",
+        illustrative=plan.recipe_name.startswith("tiny"),
+        steps_per_epoch=math.ceil(len(splits["train"].members) / plan.recipe.batch_size),
+        results=list(results.values()),
+        fits=all_fits(list(results.values()), plan.noise, dataset.manifest.classes),
+        missing={run.label: failure.reason for run, failure in missing.items()},
+        curves=[Curves(run.level, run.seed, record.losses, record.scores) for run, record in records.items()],
+        size_counts={name: splits[name].size_counts for name in SPLITS if name in splits},
+        findings=dataset.manifest.findings,
+        facts=_facts(plan, dataset, list(records.values()), size),
+        examples=_examples(plan, dataset),
+    )
+    summary = Summary(
+        name=plan.name,
+        finding=finding(study.results, plan.noise, study.recipe),
+        caveats=caveats(study.results, plan.noise),
+        runs=[{**run.fields(), **result.scores} for run, result in results.items()],
+        missing=[run.fields() | asdict(failure) for run, failure in missing.items()],
+        fits=study.fits,
+        forecast=[],
+        report=store.uri(f"{plan.folder}/report/index.html"),
+    )
+    files = {f"report/{name}": data for name, data in report_files(study).items()} | csv_files(study)
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(lambda name: store.put(f"{plan.folder}/{name}", files[name]), files))
+    documents.write(store, f"{plan.folder}/summary.json", summary)
+    return summary
+
+
+def _examples(plan: Plan, dataset: Dataset) -> list[examples.Example]:
+    labels, stored = dataset.labels("train").labels, dataset.manifest.splits["train"]
+    runs = [run for run in plan.runs if run.seed == plan.runs[0].seed]
+    chosen = []
+    for row in examples.choose(labels):
+        one, image = labels.take(np.array([row])), int(labels.image[row])
+        pixels = decode_pixels(shards.read_member(dataset.store, stored.members[image]), turn=image in stored.turned)
+        by_level = {run.level: add_noise(run.make_noise(), one, Draws(run.seed, "train")) for run in runs}
+        chosen.append(examples.Example(pixels, by_level))
+    return chosen
+
+
+def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> dict[str, str]:
+    recipe, splits = plan.recipe, dataset.manifest.splits
+    optimizer = recipe.optim_wrapper["optimizer"]
+    epochs = recipe.steps / math.ceil(len(splits["train"].members) / recipe.batch_size)
+    kept = f"; scored at step {recipe.kept_step:,}" if recipe.kept_step < recipe.steps else ""
+    facts = {
+        "Levels": ", ".join(f"{level:g}" for level in sorted({run.level for run in plan.runs})) + f" ({plan.noise})",
+        "Seeds": ", ".join(map(str, sorted({run.seed for run in plan.runs}))),
+        "Images": ", ".join(f"{len(splits[name].members):,} {name}" for name in SPLITS if name in splits),
+        "Detector": RECIPES[plan.recipe_name].detector
+        + ("" if dataset.manifest.masks else ", without its mask head, since the labels are boxes only"),
+        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs), resized to fit {size}; "
+        f"{optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
+        "Hardware": "; ".join(sorted({f"{each.device}, {each.threads} CPU thread(s) a run" for each in records})),
+        "Software": ", ".join(
+            sorted({f"{name} {version}" for each in records for name, version in each.versions.items()})
+        ),
+        "Time": f"{sum(each.train_seconds for each in records) / 60:,.1f} minutes of training steps in all",
+        "Last run": max((each.finished for each in records), default=""),
+        "Dataset": plan.dataset,
+        "Plan": plan.key,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,70 @@
+"""The three steps, on this machine."""
+
+from noisekit.store import Store
+from noisekit.sweep import ingest, pool
+from noisekit.sweep.datasets import Dataset
+from noisekit.sweep.plan import Plan, Run, make_plan, save_plan
+from noisekit.sweep.runs import State, states
+from noisekit.sweep.schema import Sweep
+from noisekit.sweep.summary import Preview, Summary
+from noisekit.sweep.worker import Event
+from noisekit.train import require_training_extra
+
+
+class Watcher:
+    """Is told how a sweep goes. This one does nothing with it."""
+
+    def planned(self, preview: Preview, at_once: int) -> None: ...
+
+    def happened(self, run: Run, event: Event) -> None: ...
+
+    def ended(self) -> None: ...
+
+
+def plan_here(sweep: Sweep, store: Store, *, write: bool = True) -> tuple[Plan, Dataset]:
+    """Unless the sweep names a precision, this machine's device decides it."""
+    dataset = ingest.resolve(sweep.dataset, store, write=write)
+    if sweep.precision == "auto":
+        require_training_extra()
+        from noisekit.train.device import native_precision
+
+        precision = native_precision()
+    else:
+        precision = sweep.precision
+    plan = make_plan(sweep, dataset, precision)
+    if write:
+        save_plan(store, plan)
+    return plan, dataset
+
+
+def preview(plan: Plan, dataset: Dataset) -> Preview:
+    return Preview(
+        name=plan.name,
+        plan=plan.key,
+        precision=plan.precision,
+        images={name: len(split.members) for name, split in dataset.manifest.splits.items()},
+        steps=plan.recipe.steps,
+        findings=dataset.manifest.findings,
+        runs=[run.fields() | state._asdict() for run, state in states(dataset.store, plan).items()],
+    )
+
+
+def run_here(sweep: Sweep, store: Store, jobs: int | None, checkpoint_seconds: float, watcher: Watcher) -> Summary:
+    plan, dataset = plan_here(sweep, store)
+    outlook = preview(plan, dataset)
+    waiting = [run for run, row in zip(plan.runs, outlook["runs"], strict=True) if State(row["needs"]).needs_device]
+    failures, places = {}, []
+    if waiting:
+        require_training_extra()
+        from noisekit.train.device import gpu_ids
+
+        places = pool.slots(plan, gpu_ids(), jobs)[: len(waiting)]
+    watcher.planned(outlook, len(places))
+    try:
+        if waiting:
+            failures = pool.run_all(store, plan, waiting, places, checkpoint_seconds, watcher.happened)
+    finally:
+        watcher.ended()
+    from noisekit.sweep.aggregate import aggregate
+
+    return aggregate(store, plan, failures)

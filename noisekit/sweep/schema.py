@@ -1,0 +1,131 @@
+"""The sweep file."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from noisekit.data.coco import class_name
+from noisekit.data.pictures import ExifRule
+from noisekit.errors import InputError
+from noisekit.files import digest
+from noisekit.noise import noise_named
+from noisekit.sweep import typed_yaml
+from noisekit.train import Precision
+from noisekit.train.recipes import RecipeOptions
+
+MAX_RUNS = 1000
+SPLITS = ("train", "val", "test")
+
+
+def _listed(value: Any) -> Any:
+    """`0, 2, 4` and `3` are lists too."""
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("The list is empty.")
+    if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
+        raise ValueError(f"{repeated[0]!r} is listed twice.")
+    return values
+
+
+def _location(value: str, folder: Path = Path()) -> str:
+    return value if "://" in value else str((folder / Path(value.replace("\\", "/")).expanduser()).absolute())
+
+
+def slug(name: str) -> str:
+    """A name that is safe as a key in a store, and as part of a Kubernetes name. Distinct names stay distinct."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return name if plain == name and len(name) <= 40 else f"{plain[:33].rstrip('-') or 'sweep'}-{digest(name)[:6]}"
+
+
+Text = Annotated[str, Field(min_length=1, max_length=1000)]
+Location = Annotated[Text, AfterValidator(_location)]
+Listed, Distinct = BeforeValidator(_listed), AfterValidator(_distinct)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class SplitSource(_Strict):
+    annotations: Location
+    images: Location
+
+
+class DatasetSource(_Strict):
+    """Either the `name` of a dataset in the store, or the files of each split."""
+
+    name: Text | None = None
+    train: SplitSource | None = None
+    val: SplitSource | None = None
+    test: SplitSource | None = None
+    classes: Annotated[tuple[Annotated[Text, AfterValidator(class_name)], ...], Listed, Distinct] | None = None
+    exif: ExifRule = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.name and (self.splits or self.classes):
+            raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
+        if not self.name and not (self.train and self.test):
+            raise ValueError("Give both `train` and `test`, each with `annotations` and `images`.")
+        return self
+
+    @property
+    def splits(self) -> dict[str, SplitSource]:
+        return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
+
+
+class Sweep(_Strict):
+    name: Text
+    dataset: DatasetSource
+    noise: str
+    levels: Annotated[tuple[float, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
+    seeds: Annotated[
+        tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, Field(max_length=MAX_RUNS), Distinct
+    ] = (0,)
+    recipe: RecipeOptions
+    precision: Precision | Literal["auto"] = "auto"
+
+    @field_validator("levels", "seeds")
+    @classmethod
+    def _sorted(cls, values: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(value + 0 for value in values))  # + 0 makes -0.0 a plain zero
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        key = "noise"
+        try:
+            noise, key = noise_named(self.noise), "levels"
+            for level in self.levels:
+                noise(level)
+        except InputError as error:
+            raise ValueError(f"{key}: {error}") from None
+        if 0 not in self.levels:
+            raise ValueError("levels: there is no level 0. Add it: losses are measured from the clean run.")
+        if (runs := len(self.levels) * len(self.seeds)) > MAX_RUNS:
+            raise ValueError(f"levels and seeds make {runs} runs, and a sweep has at most {MAX_RUNS}.")
+        return self
+
+
+def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
+    """Paths in the file are relative to the file, and paths in `overrides` to the working folder."""
+    document = {"name": path.stem} | typed_yaml.read(path)
+    dataset = document["dataset"] if isinstance(document.get("dataset"), dict) else {}
+    for name in SPLITS:
+        if isinstance(split := dataset.get(name), dict):
+            dataset[name] = {
+                key: _location(value, path.parent) if isinstance(value, str) and value else value
+                for key, value in split.items()
+            }
+    typed_yaml.override(document, overrides)
+    return typed_yaml.validate(Sweep, document, str(path))

@@ -1,0 +1,20 @@
+"""The sweeps that ship with noisekit."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from noisekit.errors import InputError, suggestion
+from noisekit.sweep.schema import Sweep, load_sweep
+
+
+def builtin_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).with_name("sweeps").glob("*.yaml"))}
+
+
+def find_sweep(sweep: str | Path, overrides: Iterable[str] = ()) -> Sweep:
+    """A built-in sweep by its name, or else a sweep file by its path."""
+    known = builtin_sweeps()
+    path = known.get(sweep, Path(sweep)) if isinstance(sweep, str) else sweep
+    if not path.is_file():
+        raise InputError(f"{sweep} is neither a sweep file nor a built-in sweep. {suggestion(str(sweep), known)}")
+    return load_sweep(path, overrides)

@@ -1,0 +1,113 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from noisekit.data.detections import parse_results
+from noisekit.errors import InputError
+from noisekit.evaluate import score
+from tests.support.labels import SQUARE, document, parse, pixels, rle_of
+from tests.support.sweeps import noisekit_json
+
+FIGURES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
+
+
+def scored(content, results):
+    truth = parse(content)
+    return score(truth.labels, parse_results(json.dumps(results).encode(), "results.json", truth))
+
+
+def pycocotools_on(content, results, iou_type):
+    truth = COCO()
+    truth.dataset = json.loads(json.dumps(content))
+    truth.createIndex()
+    evaluation = COCOeval(truth, truth.loadRes(json.loads(json.dumps(results))), iou_type)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return evaluation
+
+
+@pytest.mark.parametrize(("kind", "iou_type"), [("box", "bbox"), ("mask", "segm")])
+def test_eval_gives_cocoapis_published_figures(real_data, kind, iou_type):
+    folder = real_data / "cocoapi-eval"
+    section = (folder / "val2014_fake_eval_res.txt").read_text().split(f"type={iou_type}")[1]
+    published = re.findall(r"\] = (\d\.\d{3})", section)[:12]
+    results = folder / f"instances_val2014_fake{iou_type}100_results.json"
+    scores = noisekit_json("eval", folder / "instances_val2014_100.json", results)
+    assert [f"{scores[kind][name]:.3f}" for name in FIGURES] == published
+
+
+def random_study(seed):
+    """Triangles of all sizes, with crowds, tied scores, an empty image and an unused class."""
+    random = np.random.default_rng(seed)
+    objects, results = [], []
+    for _ in range(150):
+        corner, extent = random.uniform(10, 80, 2), np.exp(random.uniform(2, 5.3, 2))
+        ids = {"image_id": int(random.integers(1, 9)), "category_id": int(random.integers(1, 4))}
+        ring = corner + extent * [[0, 0], [1, 0], [0.4, 1]]
+        shape = {"bbox": [*corner, *extent], "area": extent.prod() / 2, "segmentation": [ring.ravel().tolist()]}
+        objects.append(ids | shape | {"iscrowd": int(random.random() < 0.08)})
+        for _ in range(random.integers(0, 3)):
+            rough = ring + random.normal(0, 0.05, (3, 2)) * extent
+            box = [*rough.min(axis=0), *np.ptp(rough, axis=0)]
+            mask = rle_of(pixels([rough.ravel().tolist()], 300, 300))
+            results.append(ids | {"bbox": box, "segmentation": mask, "score": round(random.random(), 1)})
+    content = document(*objects)
+    content["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 300, "height": 300} for n in range(1, 10)]
+    content["categories"] = [{"id": n, "name": f"class {n}"} for n in range(1, 5)]
+    return content, results
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equals_pycocotools(seed):
+    content, results = random_study(seed)
+    scores = scored(content, results)
+    # pycocotools would bin masks by the area of their boxes, if they had them.
+    masks = [{key: value for key, value in result.items() if key != "bbox"} for result in results]
+    for kind, oracle in (
+        ("box", pycocotools_on(content, results, "bbox")),
+        ("mask", pycocotools_on(content, masks, "segm")),
+    ):
+        assert [scores[kind][name] for name in FIGURES] == pytest.approx(oracle.stats, abs=1e-9)
+        precision = oracle.eval["precision"][:, :, :3, 0, -1]
+        assert list(scores[kind]["per_iou"].values()) == pytest.approx(precision.mean(axis=(1, 2)))
+        assert list(scores[kind]["per_class"].values()) == pytest.approx([*precision.mean(axis=(0, 1)), None])
+
+
+def test_tied_scores_do_not_depend_on_the_order_of_the_images():
+    content, results = random_study(0)
+    assert scored(content | {"images": content["images"][::-1]}, results) == scored(content, results)
+
+
+def test_perfect_predictions_score_1_whatever_the_ids():
+    content = document(*[{"id": 0, "image_id": "0", "category_id": 0}] * 3)
+    content["images"][0]["id"] = content["categories"][0]["id"] = 0
+    scores = scored(content, [each | {"score": 1} for each in content["annotations"]])
+    assert (scores["box"]["AP"], scores["mask"]["AP"], scores["box"]["APs"]) == (1, 1, None)
+
+
+def test_no_predictions_score_0():
+    scores = scored(document(), [])
+    assert (scores["box"]["AP"], scores["mask"]["AP"]) == (0, 0)
+
+
+def test_without_masks_on_either_side_there_is_no_mask_score():
+    box = {"image_id": 1, "category_id": 1, "bbox": [20, 30, 40, 40], "score": 1}
+    assert scored(document(), [box])["mask"] is None
+    assert scored(document({"segmentation": []}), [box | {"segmentation": [SQUARE]}])["mask"] is None
+
+
+def test_an_object_without_a_mask_is_neither_hit_nor_missed():
+    content = document({}, {"bbox": [70, 80, 20, 20], "segmentation": [], "area": 400})
+    inside = {"image_id": 1, "category_id": 1, "segmentation": [[72, 82, 88, 82, 80, 98]], "score": 1}
+    assert scored(content, [inside, content["annotations"][0] | {"score": 0.5}])["mask"]["AP"] == 1
+
+
+@pytest.mark.parametrize("key", ["image_id", "category_id"])
+def test_results_for_what_the_truth_lacks_are_refused(key):
+    with pytest.raises(InputError, match=rf"results\.json: result 0: its {key} 5 is not among .* labels\.json"):
+        scored(document(), [document()["annotations"][0] | {"score": 1, key: 5}])

@@ -1,0 +1,106 @@
+import csv
+import io
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import PIL.Image
+import pytest
+
+from noisekit.analysis.regression import METRICS, Result, all_fits
+from noisekit.noise import Draws, Uniform, add_noise
+from noisekit.report.examples import NOISED, Example
+from noisekit.report.page import class_groups, report_files
+from noisekit.report.study import Curves, Study
+from noisekit.report.tables import csv_files
+from tests.support.labels import SQUARE, labels_of
+
+NAMES = ["<script>x</script>", "$x$ {{x}}", "=1+1", "_草莓"]
+LEVELS = [0, 2, 4]
+
+
+@pytest.fixture(scope="module")
+def study():
+    def result(level, seed):
+        value = 0.8 - (0.03 + seed / 1000) * level
+        scores = dict.fromkeys(METRICS, value) | {
+            "APs": None,
+            "per_class": dict.fromkeys(NAMES, value) | {"unseen": None},
+        }
+        return Result(level, seed, {"box": scores, "mask": scores})
+
+    results = [result(level, seed) for level in LEVELS for seed in range(3)]
+    square = labels_of([SQUARE])
+    counts = dict.fromkeys(NAMES[:3], (0, 5, 1)) | {NAMES[3]: (0, 1, 5), "unseen": (0, 0, 0)}
+    scores = [{"step": step, "split": "val", "box": 0.5, "mask": None} for step in (5, 10)]
+    return Study(
+        name="<b>sweep</b>",
+        noise="uniform",
+        recipe="this recipe",
+        illustrative=True,
+        steps_per_epoch=5,
+        results=results,
+        fits=all_fits(results, "uniform", list(counts)),
+        missing={},
+        curves=[Curves(level, 0, [{"step": 1, "loss": 2}, {"step": 10, "loss": 1}], scores) for level in LEVELS],
+        size_counts={"train": counts, "test": counts},
+        findings=["<i>finding</i>"],
+        facts={"Seeds": "0, 1, 2"},
+        examples=[
+            Example(np.zeros((120, 100, 3), np.uint8), {n: add_noise(Uniform(n), square, Draws(0)) for n in LEVELS})
+        ],
+    )
+
+
+@pytest.fixture(scope="module")
+def files(study):
+    return report_files(study)
+
+
+def test_the_page_opens_with_the_finding(files):
+    first_paragraph = re.search(r"<p[^>]*>(.*?)</p>", files["index.html"].decode())[1]
+    assert first_paragraph.startswith(
+        "With this recipe, each pixel of uniform noise costs 0.031 box AP (95% interval 0.029"
+    )
+
+
+def test_the_page_is_static_and_all_that_it_names_lies_beside_it(files):
+    page = files["index.html"].decode()
+    assert not re.search(r"<script|data:|<b>sweep|<i>finding", page)
+    assert set(re.findall(r' (?:src|href)="([^#"]+)"', page)) == set(files) - {"index.html"}
+    charts = [name for name in files if name.endswith(".svg")]
+    assert page.count("<svg") == len(charts)
+    assert {"box-ap.svg", "mask-ap-by-size.svg", "box-slope-by-class.svg", "loss.svg", "box-ap-val.svg"} <= set(charts)
+
+
+def test_names_stay_text_in_charts(files):
+    for name in ("box-slope-by-class.svg", "box-ap-medium-classes-1.svg"):
+        assert set(NAMES[:3]) <= set(ElementTree.fromstring(files[name]).itertext())
+    assert NAMES[3] in ElementTree.fromstring(files["box-ap-large-classes-1.svg"]).itertext()
+
+
+def test_classes_are_grouped_by_their_commonest_size(study):
+    assert class_groups(study) == {"medium": NAMES[:3], "large": NAMES[3:]}
+
+
+def test_a_photograph_shows_the_noised_outline_outside_the_clean_one(files):
+    def leftmost_noised(level):
+        row = np.asarray(PIL.Image.open(io.BytesIO(files[f"example-1-level-{level}.jpg"])), int)[140]
+        return np.flatnonzero(np.abs(row - NOISED).sum(axis=1) < 120)[:1].tolist()
+
+    assert leftmost_noised(0) == [] and [] < leftmost_noised(4) < leftmost_noised(2)
+
+
+def test_tables_hold_numbers_and_no_formulas(study):
+    tables = {name: list(csv.DictReader(io.StringIO(data.decode()))) for name, data in csv_files(study).items()}
+    assert len(tables["fits.csv"]) == len(study.fits)
+    assert float(tables["fits.csv"][0]["slope"]) == pytest.approx(-0.031)
+    assert "'=1+1" in {row["class_name"] for row in tables["objects.csv"]}
+    assert {row["value"] for row in tables["scores.csv"] if row["class_name"] == "unseen"} == {""}
+
+
+def test_a_report_without_results_says_why(study):
+    empty = replace(study, results=[], fits=[], curves=[], missing={"uniform-0-seed-0": "It diverged."})
+    page = report_files(empty)["index.html"].decode()
+    assert "There is no finding yet" in page and "uniform-0-seed-0: It diverged." in page

@@ -1,0 +1,54 @@
+"""Small annotation files, and pycocotools' view of them."""
+
+import json
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from noisekit.data.coco import parse_coco
+
+SQUARE = [20, 30, 60, 30, 60, 70, 20, 70]
+
+
+def document(*objects, width=100, height=120):
+    """One image and one class. Each object is a dict of the keys that differ from a plain square's."""
+    plain = {"image_id": 1, "category_id": 1, "bbox": [20, 30, 40, 40], "area": 1600, "iscrowd": 0}
+    return {
+        "images": [{"id": 1, "file_name": "a.jpg", "width": width, "height": height}],
+        "categories": [{"id": 1, "name": "dog"}],
+        "annotations": [
+            {"id": number, **plain, "segmentation": [SQUARE], **own} for number, own in enumerate(objects or [{}], 1)
+        ],
+    }
+
+
+def parse(content):
+    return parse_coco(json.dumps(content).encode(), "labels.json")
+
+
+def labels_of(*segmentations, **size):
+    """Objects whose boxes and areas come from their masks."""
+    return parse(
+        document(*({"segmentation": each, "bbox": None, "area": None} for each in segmentations), **size)
+    ).labels
+
+
+def pixels(segmentation, width=100, height=120):
+    if isinstance(segmentation, list):
+        segmentation = coco_mask.merge(coco_mask.frPyObjects(segmentation, height, width))
+    return coco_mask.decode(segmentation).astype(bool)
+
+
+def rle_of(mask):
+    rle = coco_mask.encode(np.asfortranarray(mask, np.uint8))
+    return {"size": rle["size"], "counts": rle["counts"].decode()}
+
+
+def doughnut(width=100, height=120):
+    y, x = np.mgrid[:height, :width]
+    radius = np.hypot(x - 50, y - 60)
+    return (radius > 16) & (radius < 32)
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()

@@ -1,0 +1,56 @@
+"""Attempts, checkpoints and commits in a run's folder."""
+
+import pytest
+
+from noisekit.errors import InputError
+from noisekit.store import open_store
+from noisekit.sweep import pool
+from noisekit.sweep.local import plan_here
+from noisekit.sweep.runs import RunFolder, new_attempt
+from noisekit.sweep.schema import load_sweep
+from tests.support.sweeps import write_sweep
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    sweep = write_sweep(tmp_path_factory.mktemp("data"), levels=[0, 1, 2, 3])
+    return plan_here(load_sweep(sweep), open_store(sweep.parent / "unused"), write=False)[0]
+
+
+@pytest.fixture
+def folder(store, plan):
+    return RunFolder(store, plan, plan.runs[0])
+
+
+def test_two_checkpoints_are_kept_and_a_damaged_one_is_passed_over(folder):
+    for step in (10, 20, 30):
+        folder.save_checkpoint(new_attempt(), step, b"at %d" % step, previous_step=step - 10)
+    assert (len(folder.names()), folder.state(), folder.latest_checkpoint()) == (2, ("resume", 30), (30, b"at 30"))
+    folder.store.put(folder.key(folder.names()[-1]), b"at 3")
+    assert folder.latest_checkpoint() == (20, b"at 20")
+
+
+def test_the_first_commit_wins_and_a_late_attempt_changes_nothing(folder):
+    late, early = new_attempt(), new_attempt()
+    folder.save_checkpoint(early, 5, b"state", 0)
+    assert folder.commit(early, {"weights": b"early"})
+    folder.save_checkpoint(late, 9, b"state", 0)
+    assert not folder.commit(late, {"weights": b"late"})
+    folder.tidy()
+    assert (folder.names(), folder.read("weights")) == ([f"{early}/weights", "done.json"], b"early")
+
+
+def test_readers_verify(folder):
+    folder.commit(attempt := new_attempt(), {"weights": b"whole"})
+    folder.store.put(folder.key(f"{attempt}/weights"), b"who")
+    with pytest.raises(InputError, match="weights is damaged"):
+        folder.read("weights")
+
+
+def test_each_gpu_takes_one_run_and_otherwise_runs_share_the_cores(plan, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8))
+    monkeypatch.setattr(pool, "_fitting_in_memory", lambda plan: 99)
+    assert pool.slots(plan, ["2", "5"], None) == [(4, "2"), (4, "5")]
+    assert pool.slots(plan, ["0"], 2) == [(4, "0"), (4, "0")]
+    assert pool.slots(plan, [], None) == [(2, None)] * 4
+    assert pool.slots(plan, [], 1) == [(8, None)]

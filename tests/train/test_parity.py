@@ -1,0 +1,87 @@
+"""Each subclass against the stock module, in values and gradients. They run on a GPU where there is one."""
+
+import copy
+
+import mmcv.ops
+import pytest
+import torch
+import torchvision
+
+from noisekit.train.device import current_device
+from noisekit.train.model import build_model, build_stock
+from noisekit.train.roi_align import RoIAlign
+from tests.support.labels import pixels
+from tests.support.training import first_batch, recipe_of
+
+DEVICE = current_device()
+
+
+@pytest.fixture(autouse=True)
+def exact_arithmetic(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.manual_seed(0)
+
+
+def assert_near(ours, stock, tolerance=1e-4):
+    assert (ours - stock).abs().max() <= tolerance * stock.abs().max()
+
+
+@pytest.mark.parametrize("layer", [RoIAlign, mmcv.ops.RoIAlign], ids=["rows", "mmcv"])
+@pytest.mark.parametrize("size", [7, 14])
+def test_roi_align_equals_torchvisions(layer, size):
+    corner = torch.rand(60, 2) * 240 - 30
+    rois = torch.cat([torch.randint(2, (60, 1)), corner, corner + torch.rand(60, 2) ** 2 * 220], dim=1)
+    awkward = torch.tensor([[0, 9, 9, 9, 9], [1, 0, 0, 212, 164], [1, 300, 300, 340, 340], [0, 8, 8, 36, 36.0]])
+    rois, features = torch.cat([rois, awkward]).to(DEVICE), torch.randn(2, 5, 41, 53, device=DEVICE, requires_grad=True)
+    ours, stock = layer(size, 0.25)(features, rois), torchvision.ops.roi_align(features, rois, size, 0.25, 0, True)
+    weights = torch.randn_like(stock)
+    assert_near(ours, stock)
+    assert_near(*(torch.autograd.grad(output, features, weights)[0] for output in (ours, stock)))
+
+
+def test_nms_through_mmcv():
+    boxes = torch.tensor([[0, 0, 10, 10], [1, 0, 11, 10], [6, 0, 16, 10.0]], device=DEVICE)
+    assert mmcv.ops.nms(boxes, torch.tensor([0.5, 0.9, 0.7], device=DEVICE), 0.5)[1].tolist() == [1, 2]
+
+
+def twins(config):
+    stock, ours = build_stock(config).to(DEVICE), build_model(config, "fp32", DEVICE)
+    for name, value in stock.state_dict().items():
+        if "bn" in name and value.is_floating_point():
+            value.uniform_(0.5, 1)  # a fresh norm is the identity, or zero, which would hide mistakes
+    ours.load_state_dict(stock.state_dict())
+    return stock, ours
+
+
+def test_a_whole_step_has_the_stock_losses_and_gradients(shapes):
+    recipe = recipe_of("tiny", image_size=128)
+    batch, (stock, ours) = first_batch(shapes, recipe), twins(recipe.model)
+    losses = []
+    for model in (stock, ours):
+        torch.manual_seed(1)
+        total, parts = model.train().parse_losses(
+            model(**model.data_preprocessor(copy.deepcopy(batch), True), mode="loss")
+        )
+        total.backward()
+        losses.append({name: value.item() for name, value in parts.items()})
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+    for mine, theirs in zip(ours.parameters(), stock.parameters(), strict=True):
+        assert mine.requires_grad == theirs.requires_grad
+        if theirs.requires_grad:
+            assert_near(mine.grad, theirs.grad, 2e-3)
+
+
+def test_pasted_masks_are_the_stock_ones():
+    stock, ours = twins(recipe_of("tiny").model)
+    corner = torch.rand(30, 2) * 40
+    boxes = torch.cat([corner, (corner + torch.rand(30, 2) * 40).minimum(torch.tensor([50, 60]))], dim=1)
+    boxes[0] = torch.tensor([0, 0, 50, 60])
+    logits, labels = 4 * torch.randn(30, 3, 28, 28, device=DEVICE), torch.randint(3, (30,), device=DEVICE)
+    logits[0] = 9
+    meta, own_boxes = {"scale_factor": (0.5, 0.5), "ori_shape": (120, 100)}, [boxes.to(DEVICE, copy=True) for _ in "ab"]
+    expected, rles = (
+        model.roi_head.mask_head._predict_by_feat_single(logits, own, labels, meta, model.test_cfg.rcnn, rescale=True)
+        for model, own in zip((stock, ours), own_boxes, strict=True)
+    )
+    assert torch.equal(*own_boxes)
+    assert sum((pixels(rle) != mask).sum() for rle, mask in zip(rles, expected.cpu().numpy(), strict=True)) <= 2
