@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import noisekit.train  # noqa: F401  (gives mmcv its operators before a test imports mmdet)
 from tests.support.minio import minio_server
 
 settings.register_profile(

@@ -1,6 +1,6 @@
 """Masks as pixels: run-length encoding (RLE), drawing polygons, and tracing them back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,11 +50,11 @@ def draw_all(polygons: Polygons, sizes: Floats) -> list[Rle]:
     return [draw(rings, *size) for rings, size in zip(polygons.to_lists(), sizes.astype(int).tolist(), strict=True)]
 
 
-def rle_areas(rles: Sequence[Any]) -> Floats:
+def rle_areas(rles: Collection[Any]) -> Floats:
     return np.asarray(coco_mask.area(list(rles)), np.float64)
 
 
-def rle_boxes(rles: Sequence[Any]) -> Floats:
+def rle_boxes(rles: Collection[Any]) -> Floats:
     return coco_mask.to_bbox(list(rles)).reshape(-1, 4)
 
 
@@ -66,7 +66,7 @@ def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
     return areas
 
 
-def trace(rles: Sequence[Any]) -> Shapes:
+def trace(rles: Collection[Any]) -> Shapes:
     """(N,) shapes that, drawn again, give the masks' own pixels. Outlines run midway between pixel centres."""
     shapes = np.full(len(rles), shapely.Polygon(), object)
     for row, (rle, box) in enumerate(zip(rles, rle_boxes(rles).astype(int), strict=True)):

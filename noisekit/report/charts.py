@@ -95,7 +95,8 @@ def slopes(chart: Chart, fits: Sequence[Fit], unit: str) -> Chart:
     fits = sorted(fits, key=lambda fit: -fit["slope"])
     with _drawing(chart, f"Change in AP per {unit}", "", 1.1 + 0.22 * len(fits)) as axes:
         for row, fit in enumerate(fits):
-            axes.plot([fit["slope_low"], fit["slope_high"]], [row, row], color=COLOURS[0], alpha=0.5, linewidth=2)
+            interval = np.array([fit["slope_low"], fit["slope_high"]], float)
+            axes.plot(interval, [row, row], color=COLOURS[0], alpha=0.5, linewidth=2)
         axes.plot([fit["slope"] for fit in fits], range(len(fits)), "o", color=COLOURS[0], markersize=4.5)
         axes.axvline(0, color="#666666", linewidth=0.8)
         axes.set_yticks(range(len(fits)), [short(fit["class_name"] or "") for fit in fits])
@@ -111,5 +112,7 @@ def training(chart: Chart, curves: Mapping[float, Sequence[tuple[float, float]]]
         for (level, curve), colour in zip(curves.items(), colours, strict=True):
             (line,) = axes.plot(*np.array(curve).T, color=colour, linewidth=1.3, marker="o" if len(curve) < 3 else "")
             chart.legend.append((line, f"level {level:g}"))
-        axes.set_ylim(bottom=0)
+        # The first steps' losses would flatten the rest.
+        settled = max(value for curve in curves.values() for _, value in curve[len(curve) // 8 :])
+        axes.set_ylim(0, 1.3 * settled or 1)
     return chart

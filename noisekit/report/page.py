@@ -70,7 +70,7 @@ def class_groups(study: Study) -> dict[str, list[str]]:
 def _overall(study: Study) -> Iterator[Chart]:
     noise = noise_named(study.noise)
     for kind in study.kinds:
-        series = {kind: points_of(study.results, kind, "AP")}
+        series = {str(kind): points_of(study.results, kind, "AP")}
         yield charts.against_level(
             Chart(f"{kind}-ap", f"{kind.title()} AP"), series, noise.axis, line_from=noise.smooth_from
         )

@@ -97,8 +97,8 @@ def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> di
         "Images": ", ".join(f"{len(splits[name].members):,} {name}" for name in SPLITS if name in splits),
         "Detector": RECIPES[plan.recipe_name].detector
         + ("" if dataset.manifest.masks else ", without its mask head, since the labels are boxes only"),
-        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs), resized to fit {size}; "
-        f"{optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
+        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs), "
+        f"resized to fit {size}; {optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
         "Hardware": "; ".join(sorted({f"{each.device}, {each.threads} CPU thread(s) a run" for each in records})),
         "Software": ", ".join(
             sorted({f"{name} {version}" for each in records for name, version in each.versions.items()})

@@ -119,7 +119,7 @@ class Sweep(_Strict):
 
 def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
     """Paths in the file are relative to the file, and paths in `overrides` to the working folder."""
-    document = {"name": path.stem} | typed_yaml.read(path)
+    document: dict[str, Any] = {"name": path.stem} | typed_yaml.read(path)
     dataset = document["dataset"] if isinstance(document.get("dataset"), dict) else {}
     for name in SPLITS:
         if isinstance(split := dataset.get(name), dict):

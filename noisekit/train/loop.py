@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -147,4 +147,4 @@ class Training:
 
 def _thinned(split: Split) -> Split:
     keep = np.arange(len(split.pictures)) % math.ceil(len(split.pictures) / TRAIN_IMAGES_SCORED) == 0
-    return Split(split.labels.with_images(keep), [split.pictures[index] for index in np.flatnonzero(keep)])
+    return Split(split.labels.with_images(keep), list(compress(split.pictures, keep)))

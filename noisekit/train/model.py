@@ -52,7 +52,7 @@ def build_model(config: Config, precision: Precision, device: torch.device) -> A
         return build_stock(config).to(device)
     model = build_stock(with_bf16(config)).to(device)
     # Only with bf16: in fp32 on AVX2, channels-last makes a full-size step a third slower.
-    return torch.nn.Module.to(model, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return torch.nn.Module.to(model, memory_format=torch.channels_last)
 
 
 def load_backbone(model: Any, weights: bytes) -> None:

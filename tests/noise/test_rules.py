@@ -117,7 +117,7 @@ def test_a_level_out_of_range_is_refused(name, level):
         NOISES[name](level)
 
 
-GOLDEN = {"uniform": (1, "?"), "radial": (1, "?")}
+GOLDEN = {"uniform": (1, "857b233ac508"), "radial": (1, "ae729f69c690")}
 
 
 @every_noise
