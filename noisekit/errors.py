@@ -22,6 +22,12 @@ class DivergedError(NoisekitError):
     exit_status = 3
 
 
+class IncompleteError(NoisekitError):
+    """Work is left undone that another try, as things stand, would not finish."""
+
+    exit_status = 4
+
+
 class StoppedError(NoisekitError):
     """A run was asked to stop, and has saved its place."""
 

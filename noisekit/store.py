@@ -54,8 +54,12 @@ class Store(ABC):
         """Where a key can be read in place, if it can."""
         return None
 
+    def beside(self, uri: str) -> "Store":
+        """Another place, on the same S3 server if it is on S3."""
+        return open_store(uri)
 
-def open_store(uri: str | Path | None = None) -> Store:
+
+def open_store(uri: str | Path | None = None, endpoint: str | None = None) -> Store:
     """`uri`, else $NOISEKIT_STORE, else ./noisekit-store."""
     uri = str(uri or os.environ.get("NOISEKIT_STORE") or DEFAULT_STORE)
     scheme, separator, rest = uri.partition("://")
@@ -64,7 +68,7 @@ def open_store(uri: str | Path | None = None) -> Store:
     bucket, _, prefix = rest.partition("/")
     if scheme.lower() != "s3" or not bucket:
         raise InputError(f"{uri}: give a folder, or s3://BUCKET/PREFIX. For another S3 server, set AWS_ENDPOINT_URL.")
-    return S3Store(bucket, prefix.strip("/"))
+    return S3Store(bucket, prefix.strip("/"), endpoint)
 
 
 class FolderStore(Store):
@@ -125,20 +129,23 @@ class FolderStore(Store):
 
 
 class S3Store(Store):
-    """Credentials, region and endpoint come from boto3's standard chain."""
+    """Credentials, the region, and the endpoint unless one is given, come from boto3's standard chain."""
 
     _ATTEMPTS = 10  # with boto3's back-off, these ride out about a minute without S3
     _REFUSALS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "403")
 
-    def __init__(self, bucket: str, prefix: str) -> None:
+    def __init__(self, bucket: str, prefix: str, endpoint: str | None = None) -> None:
         import boto3
         from botocore.config import Config
 
-        self.bucket, self.prefix = bucket, f"{prefix}/" if prefix else ""
+        self.bucket, self.prefix, self.endpoint = bucket, f"{prefix}/" if prefix else "", endpoint
         retries = {"mode": "standard", "total_max_attempts": int(os.environ.get("AWS_MAX_ATTEMPTS", self._ATTEMPTS))}
         config = Config(retries=retries, connect_timeout=10, max_pool_connections=2 * THREADS)
         with self._explained(""):
-            self.client = boto3.Session().client("s3", config=config)
+            self.client = boto3.Session().client("s3", config=config, endpoint_url=endpoint)
+
+    def beside(self, uri: str) -> Store:
+        return open_store(uri, self.endpoint)
 
     def uri(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")

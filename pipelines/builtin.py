@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from noisekit.errors import InputError, suggestion
-from noisekit.sweep.schema import Sweep, load_sweep
+from noisekit.sweep.schema import Sweep, load_sweep, slug
 
 
 def builtin_sweeps() -> dict[str, Path]:
@@ -18,3 +18,9 @@ def find_sweep(sweep: str | Path, overrides: Iterable[str] = ()) -> Sweep:
     if not path.is_file():
         raise InputError(f"{sweep} is neither a sweep file nor a built-in sweep. {suggestion(str(sweep), known)}")
     return load_sweep(path, overrides)
+
+
+def find_slug(sweep: str | Path) -> str:
+    """What a sweep is filed under, from its file or just its name."""
+    is_file = Path(sweep).is_file() or Path(sweep).suffix in (".yaml", ".yml")
+    return slug(find_sweep(sweep).name if is_file else str(sweep))

@@ -4,9 +4,11 @@ set -eu
 cd "$(dirname "$0")/.."
 # mmengine asks for the OpenCV that needs a display; the headless build takes its place.
 pin() {
-    printf 'opencv-python-headless\nsetuptools\n' |
+    extras=$1 && shift
+    echo "$extras" | tr ' ' '\n' |
         .venv/bin/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
-            --no-emit-package opencv-python pyproject.toml - --extra train "$@" >/dev/null
+            --no-emit-package opencv-python pyproject.toml - "$@" >/dev/null
 }
-pin --output-file requirements/run.txt "$@"
-pin --output-file requirements/dev.txt --extra dev --constraint requirements/run.txt "$@"
+pin 'setuptools opencv-python-headless' --extra train --extra dev --output-file requirements/dev.txt "$@"
+pin 'setuptools opencv-python-headless' --extra train --constraint requirements/dev.txt --output-file requirements/run.txt
+pin setuptools --constraint requirements/dev.txt --output-file requirements/base.txt

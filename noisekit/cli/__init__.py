@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from noisekit import __version__
-from noisekit.cli import labels, steps, sweeps
+from noisekit.cli import cluster, labels, steps, sweeps
 from noisekit.cli.output import printable
 from noisekit.errors import NoisekitError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(sweeps.app)
+app.add_typer(cluster.app)
 app.add_typer(labels.app)
 app.add_typer(steps.app, name="step")
 

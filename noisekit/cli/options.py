@@ -15,3 +15,10 @@ SetOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
 CheckpointOption = Annotated[float, typer.Option(min=0, help="Time between checkpoints.")]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Check everything and show what would run; write nothing.")
+]
+NamespaceOption = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="[default: $NOISEKIT_NAMESPACE, the context's, or noisekit]")
+]
+ContextOption = Annotated[str | None, typer.Option(help="A context of your kubeconfig. [default: the current one]")]

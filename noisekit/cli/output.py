@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from noisekit.sweep.summary import Preview, Summary
 
+LOG_SECONDS = 30  # between lines of progress, where there is no terminal
 NEEDS = {
     "train": "to train",
     "resume": "to resume from step {step:,}",
@@ -84,10 +85,7 @@ def print_summary(summary: Summary) -> None:
     print("", *map(printable, [summary["finding"], *summary["caveats"], f"Report: {summary['report']}"]), sep="\n")
 
 
-def finish(summary: Summary, as_json: bool) -> None:
-    """Print a sweep's result. With runs missing, exit with their status if they agree on one."""
+def print_result(summary: Summary, as_json: bool) -> None:
     (print_json if as_json else print_summary)(summary)
     for run in summary["missing"]:
         say(f"Missing: level {run['level']:g}, seed {run['seed']}: {run['reason']}")
-    if statuses := {run["exit_status"] for run in summary["missing"]}:
-        sys.exit(statuses.pop() if len(statuses) == 1 else 1)

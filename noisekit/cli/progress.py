@@ -7,13 +7,11 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from noisekit.cli.output import describe, say
+from noisekit.cli.output import LOG_SECONDS, describe, say
 from noisekit.sweep.local import Watcher
 from noisekit.sweep.plan import Run
 from noisekit.sweep.summary import Preview
 from noisekit.sweep.worker import Event
-
-LOG_SECONDS = 30
 
 
 class Bars(Watcher):

@@ -9,25 +9,43 @@ import typer
 
 from noisekit.cli import output
 from noisekit.cli.options import CheckpointOption, JsonOption, SetOption, StoreOption, SweepArgument
+from noisekit.errors import IncompleteError
 from noisekit.sweep import CHECKPOINT_SECONDS
-
-LOG_SECONDS = 30
+from noisekit.train import Precision
 
 app = typer.Typer(help="Run one step of a sweep: plan, execute or aggregate.", no_args_is_help=True)
 
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN", help="The key that `step plan` printed.")]
+OutputsOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Also write the step's outputs here, for Argo.")
+]
 
 
 @app.command()
 def plan(
-    sweep: SweepArgument, store: StoreOption = None, overrides: SetOption = None, as_json: JsonOption = False
+    sweep: SweepArgument,
+    store: StoreOption = None,
+    overrides: SetOption = None,
+    precision: Annotated[
+        Precision | None, typer.Option(help="Of the machines that will train. [default: this one's]")
+    ] = None,
+    max_seeds: Annotated[int, typer.Option(min=0, max=1000, help="Plan a rerun: add one seed, up to this many.")] = 0,
+    outputs: OutputsOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Check the data, put it and the plan in the store, and print the plan's key."""
-    from noisekit.pipelines.builtin import find_sweep
+    from noisekit.pipelines import pod, requests
     from noisekit.store import open_store
-    from noisekit.sweep import local
+    from noisekit.sweep import local, reruns
 
-    preview = local.preview(*local.plan_here(find_sweep(sweep, overrides or ()), open_store(store)))
+    argo = pod.Outputs(outputs)
+    with argo.reporting_errors():
+        opened = open_store(store)
+        found = requests.find_request(opened, sweep, overrides or ())
+        made, dataset = local.plan_here(found, opened, precision=precision, max_seeds=max_seeds)
+        preview = local.preview(made, dataset)
+        argo.planned(made, dataset, reruns.unfinished(opened, made, rerun=max_seeds > 0))
+    argo.outcome(output.describe(preview))
     for line in [*preview["findings"], output.describe(preview)]:
         output.say(line)
     if as_json:
@@ -43,34 +61,62 @@ def execute(
     store: StoreOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: all]")] = None,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
+    job: Annotated[str | None, typer.Option(help="Names what retries this step, so that it can give up.")] = None,
+    retries: Annotated[int, typer.Option(min=0, help="How often that job has retried it.")] = 0,
+    outputs: OutputsOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Do what one run still needs, and print its scores as JSON. SIGTERM makes it save its place."""
+    """Do what one run still needs, and print its AP. SIGTERM makes it save its place."""
+    from noisekit.sweep.stopping import Stop
+
+    (stop := Stop()).listen()
+    from noisekit.pipelines import pod
     from noisekit.store import open_store
     from noisekit.sweep import execute as step
     from noisekit.sweep.plan import load_plan
     from noisekit.sweep.runs import RunFolder
 
-    logged = -float("inf")
+    argo, logged = pod.Outputs(outputs), -float("inf")
 
     def progress(phase: str, done: int, total: int) -> None:
         nonlocal logged
-        if time.monotonic() - logged > LOG_SECONDS:
+        argo.progress(phase, done, total)
+        if time.monotonic() - logged > output.LOG_SECONDS:
             logged = time.monotonic()
             output.say(f"{phase}: {done:,} of {total:,}")
 
-    with tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
-        context = step.Context(Path(scratch), threads, checkpoint_seconds, progress)
-        context.stop.listen()
+    with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
+        context = step.Context(Path(scratch), threads, checkpoint_seconds, progress, stop, job, retries)
         loaded = load_plan(opened := open_store(store), plan)
-        output.print_json(step.execute(RunFolder(opened, loaded, loaded.find(run)), context))
+        scores = step.execute(RunFolder(opened, loaded, loaded.find(run)), context)
+    values = {kind: f"{own['AP']:.4f}" for kind, own in (("box", scores["box"]), ("mask", scores["mask"])) if own}
+    for kind, value in values.items():
+        argo.write(f"{kind}-ap", value)
+    if as_json:
+        output.print_json(scores)
+    else:
+        print(", ".join(f"{kind} AP {value}" for kind, value in values.items()))
 
 
 @app.command()
-def aggregate(plan: PlanArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
+def aggregate(
+    plan: PlanArgument, store: StoreOption = None, outputs: OutputsOption = None, as_json: JsonOption = False
+) -> None:
     """Fit and report on the runs that have finished. Fails, after that, if some have not."""
+    from noisekit.pipelines import pod
     from noisekit.store import open_store
     from noisekit.sweep import aggregate as step
     from noisekit.sweep.plan import load_plan
 
-    opened = open_store(store)
-    output.finish(step.aggregate(opened, load_plan(opened, plan)), as_json)
+    argo = pod.Outputs(outputs)
+    with argo.reporting_errors():
+        opened = open_store(store)
+        summary, files = step.aggregate(opened, load_plan(opened, plan))
+        for name, data in files.items():
+            argo.write(f"report/{name.removeprefix('report/')}", data)
+        argo.outcome(summary["finding"])
+        output.print_result(summary, as_json)
+        if missing := len(summary["missing"]):
+            raise IncompleteError(
+                f"The report is partial: {missing} of {missing + len(summary['runs'])} runs are missing."
+            )

@@ -1,13 +1,23 @@
 """Commands on whole sweeps."""
 
 import signal
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from noisekit import api
 from noisekit.cli import output
-from noisekit.cli.options import CheckpointOption, JsonOption, SetOption, StoreOption, SweepArgument
+from noisekit.cli.options import (
+    CheckpointOption,
+    ContextOption,
+    DryRunOption,
+    JsonOption,
+    NamespaceOption,
+    SetOption,
+    StoreOption,
+    SweepArgument,
+)
 from noisekit.sweep import CHECKPOINT_SECONDS
 
 app = typer.Typer()
@@ -19,9 +29,7 @@ def run(
     store: StoreOption = None,
     overrides: SetOption = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Runs at once. [default: one for each GPU, or core]")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the data and list the runs; write nothing.")
-    ] = False,
+    dry_run: DryRunOption = False,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,4 +53,19 @@ def run(
     except KeyboardInterrupt:
         output.say("Stopped. The same command goes on from here.")
         raise typer.Exit(130) from None
-    output.finish(summary, as_json)
+    output.print_result(summary, as_json)
+    if statuses := {run["exit_status"] for run in summary["missing"]}:
+        raise typer.Exit(statuses.pop() if len(statuses) == 1 else 1)
+
+
+@app.command()
+def report(
+    sweep: SweepArgument,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: noisekit-reports/NAME]")] = None,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a sweep's report, as it now stands, into a local folder."""
+    output.print_result(api.report(sweep, out=out, store=store, namespace=namespace, context=context), as_json)

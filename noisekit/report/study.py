@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from noisekit.analysis.regression import Fit, Result, points_of
 from noisekit.evaluate.scores import KINDS, Kind
@@ -15,7 +16,25 @@ class Curves:
     level: float
     seed: int
     losses: list[dict[str, float]]
-    scores: list[dict]
+    scores: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a series of runs stands, for one kind of score."""
+
+    clean: float | None
+    fit: dict[str, Any] | None  # the headline's
+
+
+@dataclass(frozen=True)
+class Change:
+    """From the previous series under this sweep's name to this one."""
+
+    what: list[str]
+    since: str
+    before: dict[Kind, Standing]
+    after: dict[Kind, Standing]
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,7 @@ class Study:
     findings: list[str]
     facts: dict[str, str]
     examples: list[Example]
+    change: Change | None = None
 
     @property
     def levels(self) -> list[float]:

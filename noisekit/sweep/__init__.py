@@ -6,3 +6,4 @@ The three steps talk only through the store, so a laptop's process pool and a cl
 """
 
 CHECKPOINT_SECONDS = 600.0
+MAX_SEEDS = 5  # for scheduled reruns, by default

@@ -16,19 +16,23 @@ from noisekit.report.page import report_files
 from noisekit.report.study import Curves, Study
 from noisekit.report.tables import csv_files
 from noisekit.store import THREADS, Store
-from noisekit.sweep import documents, shards
+from noisekit.sweep import documents, series, shards
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.execute import score
-from noisekit.sweep.plan import Plan, Run, require_compatible
+from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.runs import Failure, Record, RunFolder, states
 from noisekit.sweep.schema import SPLITS
 from noisekit.sweep.summary import Summary
 from noisekit.train.recipes import RECIPES
 
 
-def aggregate(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None) -> Summary:
-    """`failures` explains runs that left no note in the store, such as a killed process."""
-    require_compatible(plan)
+def aggregate(
+    store: Store, plan: Plan, failures: dict[Run, Failure] | None = None, *, write: bool = True
+) -> tuple[Summary, dict[str, bytes]]:
+    """The summary, and the files of the plan's folder, which `write` also puts there.
+
+    `failures` explains runs that left no note in the store, such as a killed process.
+    """
     dataset = Dataset.open(store, plan.dataset)
     test = cache(lambda: dataset.labels("test"))
     results, records, missing = {}, {}, {}
@@ -56,6 +60,7 @@ def aggregate(store: Store, plan: Plan, failures: dict[Run, Failure] | None = No
         findings=dataset.manifest.findings,
         facts=_facts(plan, dataset, list(records.values()), size),
         examples=_examples(plan, dataset),
+        change=series.change(store, plan, list(results.values()), write=write),
     )
     summary = Summary(
         name=plan.name,
@@ -68,15 +73,16 @@ def aggregate(store: Store, plan: Plan, failures: dict[Run, Failure] | None = No
         report=store.uri(f"{plan.folder}/report/index.html"),
     )
     files = {f"report/{name}": data for name, data in report_files(study).items()} | csv_files(study)
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(lambda name: store.put(f"{plan.folder}/{name}", files[name]), files))
-    documents.write(store, f"{plan.folder}/summary.json", summary)
-    return summary
+    files["summary.json"] = documents.encode(summary)
+    if write:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda name: store.put(f"{plan.folder}/{name}", files[name]), files))
+    return summary, files
 
 
 def _examples(plan: Plan, dataset: Dataset) -> list[examples.Example]:
     labels, stored = dataset.labels("train").labels, dataset.manifest.splits["train"]
-    runs = [run for run in plan.runs if run.seed == plan.runs[0].seed]
+    runs = [run for run in plan.runs if run.seed == plan.seeds[0]]
     chosen = []
     for row in examples.choose(labels):
         one, image = labels.take(np.array([row])), int(labels.image[row])
@@ -92,8 +98,8 @@ def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> di
     epochs = recipe.steps / math.ceil(len(splits["train"].members) / recipe.batch_size)
     kept = f"; scored at step {recipe.kept_step:,}" if recipe.kept_step < recipe.steps else ""
     facts = {
-        "Levels": ", ".join(f"{level:g}" for level in sorted({run.level for run in plan.runs})) + f" ({plan.noise})",
-        "Seeds": ", ".join(map(str, sorted({run.seed for run in plan.runs}))),
+        "Levels": ", ".join(f"{level:g}" for level in plan.levels) + f" ({plan.noise})",
+        "Seeds": ", ".join(map(str, plan.seeds)),
         "Images": ", ".join(f"{len(splits[name].members):,} {name}" for name in SPLITS if name in splits),
         "Detector": RECIPES[plan.recipe_name].detector
         + ("" if dataset.manifest.masks else ", without its mask head, since the labels are boxes only"),

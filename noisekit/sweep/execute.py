@@ -14,7 +14,7 @@ from typing import Any
 from noisekit import __version__, evaluate
 from noisekit.data.coco import CocoFile, encode_coco
 from noisekit.data.detections import parse_results
-from noisekit.errors import NoisekitError, StoppedError
+from noisekit.errors import IncompleteError, NoisekitError, StoppedError
 from noisekit.evaluate import Scores
 from noisekit.noise import Draws, add_noise
 from noisekit.sweep import CHECKPOINT_SECONDS, documents
@@ -23,6 +23,8 @@ from noisekit.sweep.plan import read_backbone, require_compatible
 from noisekit.sweep.runs import Failure, Record, RunFolder, new_attempt
 from noisekit.sweep.stopping import Stop
 from noisekit.train import require_training_extra
+
+MAX_STALLS = 3
 
 Progress = Callable[[str, int, int], None]  # "train" or "predict", how much is done, and of how much
 
@@ -36,6 +38,8 @@ class Context:
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     progress: Progress = lambda phase, done, total: None
     stop: Stop = field(default_factory=Stop)
+    job: str | None = None  # names whatever retries this run by itself, such as a workflow
+    retries: int = 0  # by that job, so far
 
 
 def execute(folder: RunFolder, context: Context) -> Scores:
@@ -44,6 +48,11 @@ def execute(folder: RunFolder, context: Context) -> Scores:
     if state.needs == "nothing":
         return folder.scores()
     try:
+        if context.job and min(folder.note_start(attempt, context.job, state), context.retries) >= MAX_STALLS:
+            raise IncompleteError(
+                f"Given up after {MAX_STALLS} attempts without progress. Their logs say why; too little memory is "
+                "a common cause, and so are machines that last less than the time between checkpoints."
+            )
         dataset = Dataset.open(folder.store, folder.plan.dataset)
         if state.needs_device:
             require_training_extra()
@@ -64,6 +73,7 @@ def execute(folder: RunFolder, context: Context) -> Scores:
 
 def score(folder: RunFolder, dataset: Dataset, test: CocoFile) -> Scores:
     """Score stored predictions against the clean test labels. Needs no torch."""
+    require_compatible(folder.plan)
     key = folder.key(folder.predictions)
     detections = parse_results(documents.read_bytes(folder.store, key), folder.store.uri(key), test)
     scores = evaluate.score(test.labels, detections)

@@ -14,7 +14,7 @@ from noisekit.data.coco import CocoFile, encode_coco, parse_coco, read_coco
 from noisekit.data.pictures import locate, needs_turn
 from noisekit.errors import InputError, suggestion
 from noisekit.files import digest, sha256
-from noisekit.store import MissingKeyError, Store, open_store
+from noisekit.store import MissingKeyError, Store
 from noisekit.sweep import documents, shards
 from noisekit.sweep.datasets import Dataset, Manifest, StoredSplit
 from noisekit.sweep.schema import DatasetSource, SplitSource, slug
@@ -42,6 +42,8 @@ def resolve(source: DatasetSource, store: Store, *, write: bool = True) -> Datas
     key = f"names/{slug(source.name)}.json"
     if store.exists(key):
         return Dataset.open(store, documents.read(store, key, _Name).dataset)
+    if store.exists(f"datasets/{slug(source.name)}/dataset.json"):
+        return Dataset.open(store, source.name)
     if source.name != GENERATED:
         known = [GENERATED, *(name.removesuffix(".json") for name in store.list("names"))]
         raise InputError(f"dataset: {store.uri()} has no dataset {source.name!r}. {suggestion(source.name, known)}")
@@ -63,9 +65,9 @@ def _generate(store: Store, write: bool) -> Dataset:
 
 
 def _ingest(source: DatasetSource, store: Store, write: bool) -> Dataset:
-    files = {name: _read_labels(split.annotations) for name, split in source.splits.items()}
+    files = {name: read_labels(split.annotations, store) for name, split in source.splits.items()}
     classes = _classes(source, files["train"])
-    images = _find_images(source, files)
+    images = _find_images(source, files, store)
     members = shards.add_images(store, [file for found in images.values() for file in found], write=write)
     findings: list[str] = []
     splits = {}
@@ -100,12 +102,12 @@ def _ingest(source: DatasetSource, store: Store, write: bool) -> Dataset:
     return dataset
 
 
-def _read_labels(location: str) -> CocoFile:
+def read_labels(location: str, store: Store) -> CocoFile:
     if "://" not in location:
         return read_coco(Path(location))
     folder, _, name = location.rpartition("/")
     try:
-        return parse_coco(open_store(folder).get(name).removeprefix(codecs.BOM_UTF8), location)
+        return parse_coco(store.beside(folder).get(name).removeprefix(codecs.BOM_UTF8), location)
     except MissingKeyError as error:
         raise InputError(str(error)) from None
 
@@ -121,8 +123,8 @@ def _classes(source: DatasetSource, train: CocoFile) -> list[str]:
     return list(source.classes or present)
 
 
-def _find_images(source: DatasetSource, files: dict[str, CocoFile]) -> dict[str, list[File]]:
-    folders = {split.images: open_store(split.images) for split in source.splits.values()}
+def _find_images(source: DatasetSource, files: dict[str, CocoFile], store: Store) -> dict[str, list[File]]:
+    folders = {split.images: store.beside(split.images) for split in source.splits.values()}
     listings = {location: folder.list() for location, folder in folders.items()}
     found = {}
     for name, split in source.splits.items():

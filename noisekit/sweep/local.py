@@ -1,14 +1,14 @@
 """The three steps, on this machine."""
 
 from noisekit.store import Store
-from noisekit.sweep import ingest, pool
+from noisekit.sweep import ingest, pool, reruns
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.plan import Plan, Run, make_plan, save_plan
 from noisekit.sweep.runs import State, states
 from noisekit.sweep.schema import Sweep
 from noisekit.sweep.summary import Preview, Summary
 from noisekit.sweep.worker import Event
-from noisekit.train import require_training_extra
+from noisekit.train import Precision, require_training_extra
 
 
 class Watcher:
@@ -21,17 +21,22 @@ class Watcher:
     def ended(self) -> None: ...
 
 
-def plan_here(sweep: Sweep, store: Store, *, write: bool = True) -> tuple[Plan, Dataset]:
-    """Unless the sweep names a precision, this machine's device decides it."""
+def plan_here(
+    sweep: Sweep, store: Store, *, write: bool = True, precision: Precision | None = None, max_seeds: int = 0
+) -> tuple[Plan, Dataset]:
+    """Precision is the sweep's, else `precision`, else that of this machine's device.
+
+    With `max_seeds`, the plan is that of a scheduled rerun.
+    """
     dataset = ingest.resolve(sweep.dataset, store, write=write)
-    if sweep.precision == "auto":
+    if sweep.precision != "auto":
+        precision = sweep.precision
+    elif precision is None:
         require_training_extra()
         from noisekit.train.device import native_precision
 
         precision = native_precision()
-    else:
-        precision = sweep.precision
-    plan = make_plan(sweep, dataset, precision)
+    plan = reruns.next_plan(sweep, dataset, precision, max_seeds) if max_seeds else make_plan(sweep, dataset, precision)
     if write:
         save_plan(store, plan)
     return plan, dataset
@@ -67,4 +72,4 @@ def run_here(sweep: Sweep, store: Store, jobs: int | None, checkpoint_seconds: f
         watcher.ended()
     from noisekit.sweep.aggregate import aggregate
 
-    return aggregate(store, plan, failures)
+    return aggregate(store, plan, failures)[0]

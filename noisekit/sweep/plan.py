@@ -45,6 +45,7 @@ class Plan(msgspec.Struct, frozen=True):
     backbone_sha256: str | None
     precision: Precision
     versions: dict[str, int]
+    training_data: str
     test_pixels: str  # names each run's predictions
     test_labels: str  # names each run's scores
     runs: list[Run]
@@ -52,6 +53,14 @@ class Plan(msgspec.Struct, frozen=True):
     @property
     def recipe(self) -> Recipe:
         return Recipe.model_validate(self.flat_recipe)
+
+    @property
+    def levels(self) -> list[float]:
+        return sorted({run.level for run in self.runs})
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted({run.seed for run in self.runs})
 
     @property
     def folder(self) -> str:
@@ -85,8 +94,9 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
     )
     flat_recipe = recipe.model_dump(mode="json")
     backbone_sha256 = backbones.BACKBONES[recipe.backbone] if recipe.backbone else None
+    training_data = digest({name: split.digest for name, split in splits.items() if name != "test"})
     shared = {
-        "data": {name: split.digest for name, split in splits.items() if name != "test"},
+        "data": training_data,
         "recipe": flat_recipe,
         "backbone": backbone_sha256,
         "precision": precision,
@@ -107,6 +117,7 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
         backbone_sha256=backbone_sha256,
         precision=precision,
         versions=versions,
+        training_data=training_data,
         test_pixels=splits["test"].pixels_digest,
         test_labels=digest([splits["test"].digest, versions["evaluator"]]),
         runs=[run(level, seed) for seed in sweep.seeds for level in sweep.levels],
@@ -145,8 +156,8 @@ def load_plan(store: Store, key: str) -> Plan:
         raise InputError(f"{error} Give the key that `noisekit step plan` printed, and the same store.") from None
 
 
-def latest_plan(store: Store, name: str) -> Plan | None:
-    key = f"sweeps/{slug(name)}/latest.json"
+def latest_plan(store: Store, sweep_slug: str) -> Plan | None:
+    key = f"sweeps/{sweep_slug}/latest.json"
     return load_plan(store, documents.read(store, key, _Latest).plan) if store.exists(key) else None
 
 

@@ -62,6 +62,12 @@ class Failure:
         return cls(str(error), error.exit_status) if isinstance(error, NoisekitError) else cls(repr(error), 1)
 
 
+class _Start(msgspec.Struct):
+    job: str
+    needs: str
+    step: int
+
+
 def new_attempt() -> str:
     return f"attempt-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(3)}"
 
@@ -139,6 +145,14 @@ class RunFolder:
 
     def scores(self) -> Scores:
         return documents.read(self.store, self.key(self.metrics), Scores)
+
+    def note_start(self, attempt: str, job: str, state: State) -> int:
+        """Returns how many earlier attempts of this job started from the same state, and so made no progress."""
+        start = _Start(job, *state)
+        earlier = [name for name in self.names() if name.endswith("/start.json")]
+        same = sum(documents.read(self.store, self.key(name), _Start) == start for name in earlier)
+        documents.write(self.store, self.key(f"{attempt}/start.json"), start)
+        return same
 
     def note_failure(self, attempt: str, failure: Failure) -> None:
         documents.write(self.store, self.key(f"{attempt}/failure.json"), failure)

@@ -58,7 +58,7 @@ class SplitSource(_Strict):
 
 
 class DatasetSource(_Strict):
-    """Either the `name` of a dataset in the store, or the files of each split."""
+    """Either the `name` or digest of a dataset in the store, or the files of each split."""
 
     name: Text | None = None
     train: SplitSource | None = None
@@ -95,6 +95,9 @@ class Sweep(_Strict):
     ] = (0,)
     recipe: RecipeOptions
     precision: Precision | Literal["auto"] = "auto"
+
+    def precision_or(self, fallback: Precision) -> Precision:
+        return fallback if self.precision == "auto" else self.precision
 
     @field_validator("levels", "seeds")
     @classmethod

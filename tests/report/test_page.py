@@ -12,7 +12,7 @@ from noisekit.analysis.regression import METRICS, Result, all_fits
 from noisekit.noise import Draws, Uniform, add_noise
 from noisekit.report.examples import NOISED, Example
 from noisekit.report.page import class_groups, report_files
-from noisekit.report.study import Curves, Study
+from noisekit.report.study import Change, Curves, Standing, Study
 from noisekit.report.tables import csv_files
 from tests.support.labels import SQUARE, labels_of
 
@@ -98,6 +98,15 @@ def test_tables_hold_numbers_and_no_formulas(study):
     assert float(tables["fits.csv"][0]["slope"]) == pytest.approx(-0.031)
     assert "'=1+1" in {row["class_name"] for row in tables["objects.csv"]}
     assert {row["value"] for row in tables["scores.csv"] if row["class_name"] == "unseen"} == {""}
+
+
+def test_a_new_series_shows_the_change_in_baseline_and_slope(study):
+    old, new = (
+        {"box": Standing(clean, study.fits[0] | {"slope": slope})} for clean, slope in ((0.7, -0.02), (0.8, -0.03))
+    )
+    bare = replace(study, results=[], curves=[], fits=[], change=Change(["the recipe"], "2027-01-02", old, new))
+    text = " ".join(re.sub(r"<small>.*?</small>|<[^>]*>", " ", report_files(bare)["index.html"].decode()).split())
+    assert "Clean box AP 0.700 0.800 0.100 Box slope −0.0200 −0.0300 −0.0100" in text
 
 
 def test_a_report_without_results_says_why(study):

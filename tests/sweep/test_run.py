@@ -124,9 +124,9 @@ def test_steps_one_at_a_time_on_boxes_only_with_validation_labels(tmp_path):
     edit_json(tmp_path / "train.json", lambda content: [each.pop("segmentation") for each in content["annotations"]])
     val = f"dataset.val={{annotations: {tmp_path}/train.json, images: {tmp_path}/train}}"
     plan = noisekit("step", "plan", sweep, *store, "--set", val).stdout.strip()
-    assert json.loads(noisekit("step", "execute", plan, 1, *store, "--threads", 1).stdout)["mask"] is None
+    assert noisekit_json("step", "execute", plan, 1, *store, "--threads", 1)["mask"] is None
 
-    summary = noisekit_json("step", "aggregate", plan, *store, status=1)
+    summary = noisekit_json("step", "aggregate", plan, *store, status=4)
     assert ([run["level"] for run in summary["runs"]], [run["level"] for run in summary["missing"]]) == ([4], [0])
     assert "This report is partial: 1 of 2" in (tmp_path / summary["report"]).read_text()
 

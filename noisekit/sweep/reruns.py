@@ -1,0 +1,32 @@
+"""Scheduled reruns: each adds one seed to those that are complete."""
+
+from itertools import chain, count, islice
+
+from noisekit.errors import DivergedError
+from noisekit.store import Store
+from noisekit.sweep.datasets import Dataset
+from noisekit.sweep.plan import Plan, Run, make_plan
+from noisekit.sweep.runs import RunFolder, states
+from noisekit.sweep.schema import Sweep
+from noisekit.train import Precision
+
+
+def unfinished(store: Store, plan: Plan, *, rerun: bool) -> list[Run]:
+    """The runs that need a device. A rerun passes over diverged ones, or it would never reach another seed."""
+
+    def diverged(run: Run) -> bool:
+        failure = RunFolder(store, plan, run).failure()
+        return failure is not None and failure.exit_status == DivergedError.exit_status
+
+    return [run for run, state in states(store, plan).items() if state.needs_device and not (rerun and diverged(run))]
+
+
+def next_plan(sweep: Sweep, dataset: Dataset, precision: Precision, max_seeds: int) -> Plan:
+    """Every complete seed, and the lowest one that is not complete, of the sweep's own and those after them."""
+    seeds = list(islice(chain(sweep.seeds, count(max(sweep.seeds) + 1)), max_seeds))
+
+    def plan_of(chosen: list[int]) -> Plan:
+        return make_plan(sweep.model_copy(update={"seeds": tuple(chosen)}), dataset, precision)
+
+    later = sorted({run.seed for run in unfinished(dataset.store, plan_of(seeds), rerun=True)})[1:]
+    return plan_of([seed for seed in seeds if seed not in later])

@@ -1,0 +1,58 @@
+"""An overlay's `cluster.yaml` as the kustomize component that applies it."""
+
+from urllib.parse import urlsplit
+
+import yaml
+
+from noisekit.pipelines import names
+from noisekit.pipelines.settings import Settings
+from noisekit.pipelines.workflow import Manifest, cron_workflow, workflow_template
+
+HEADER = "# Generated from ../cluster.yaml by `make render`. Do not edit.\n"
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(manifest: Manifest) -> str:
+    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False, width=1000)
+
+
+def _artifact_repository(settings: Settings) -> Manifest:
+    server = urlsplit(settings.endpoint or "https://s3.amazonaws.com")
+    s3: Manifest = {"bucket": settings.bucket, "endpoint": server.netloc, "region": settings.region}
+    s3["insecure"] = server.scheme == "http"
+    if secret := settings.credentials_secret:
+        s3["accessKeySecret"] = {"name": secret, "key": names.ACCESS_KEY}
+        s3["secretKeySecret"] = {"name": secret, "key": names.SECRET_KEY}
+    else:
+        s3["useSDKCreds"] = True
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "artifact-repositories"},
+        "data": {names.ARTIFACT_REPOSITORY: to_yaml({"s3": s3})},
+    }
+
+
+def render(settings: Settings) -> dict[str, str]:
+    """The component's files, by name. The CronWorkflow is an example, and is not part of the component."""
+    component = {
+        "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+        "kind": "Component",
+        "namespace": settings.namespace,
+        "resources": ["workflow-template.yaml"],
+        "patches": [{"path": "artifact-repositories.yaml"}],
+    }
+    manifests = {
+        "kustomization.yaml": component,
+        "workflow-template.yaml": workflow_template(settings),
+        "artifact-repositories.yaml": _artifact_repository(settings),
+        "cron-workflow.example.yaml": cron_workflow("demo", "demo", "0 2 * * 6", "UTC", 5),
+    }
+    return {name: HEADER + to_yaml(manifest) for name, manifest in manifests.items()}

@@ -1,0 +1,92 @@
+"""A cluster's settings: an overlay's `cluster.yaml`. The deployed template carries them to every user."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+
+from noisekit.store import Store, open_store
+from noisekit.sweep import CHECKPOINT_SECONDS, typed_yaml
+from noisekit.train import Precision
+
+DEFAULT_NAMESPACE = "noisekit"
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
+Url = Annotated[str, Field(pattern=r"^https?://[^\s@{}]+$")]  # no `user:password@`
+
+
+class Toleration(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    key: str | None = None
+    operator: Literal["Exists", "Equal"] = "Equal"
+    value: str | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    namespace: Name = DEFAULT_NAMESPACE
+    image: Annotated[str, Field(pattern=r"^[\w./:@-]+$")] = "noisekit"
+    image_pull_secret: Name | None = None
+    ui: Url = "https://localhost:2746"
+
+    bucket: Name
+    prefix: Annotated[str, Field(pattern=r"^[\w./-]*$")] = ""
+    region: Name = "us-east-1"
+    endpoint: Url | None = None  # as pods reach it; none means AWS
+    client_endpoint: Url | None = None  # as users reach it, if that differs
+    credentials_secret: Name | None = None  # none means workload identity
+
+    gpus: Annotated[int, Field(ge=0, le=1)] = 1
+    gpu_resource: str = "nvidia.com/gpu"
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    cpu: PositiveInt = 4
+    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)?[MG]i?$")] = "12Gi"
+    precision: Precision | None = None
+    parallelism: PositiveInt = 16
+    checkpoint_seconds: Annotated[float, Field(gt=0)] = CHECKPOINT_SECONDS
+    retry_seconds: PositiveInt = 20
+
+    @field_validator("gpus", mode="before")
+    @classmethod
+    def _none_is_zero(cls, value: Any) -> Any:
+        return 0 if value is None or str(value).lower() == "none" else value
+
+    @field_validator("image")
+    @classmethod
+    def _immutable(cls, image: str) -> str:
+        if image.endswith(":latest"):
+            raise ValueError("`latest` could change under a sweep that runs for days. Give a fixed tag, or none.")
+        return image
+
+    def with_tag(self, tag: str) -> "Settings":
+        """`tag` applies unless the image already has a tag or a digest."""
+        return (
+            self if ":" in self.image.rpartition("/")[2] else self.model_copy(update={"image": f"{self.image}:{tag}"})
+        )
+
+    @property
+    def pod_precision(self) -> Precision:
+        return self.precision or ("bf16" if self.gpus else "fp32")
+
+    def key(self, name: str) -> str:
+        """A key of the store, as the bucket names it."""
+        return f"{self.prefix.strip('/')}/{name}".lstrip("/")
+
+    @property
+    def store_uri(self) -> str:
+        return f"s3://{self.bucket}/{self.key('')}".rstrip("/")
+
+    def open_store(self) -> Store:
+        """From a user's machine. The endpoint is explicit, or data could go to a stranger's bucket on AWS."""
+        return open_store(self.store_uri, self.client_endpoint or self.endpoint)
+
+
+def load_settings(path: Path, overrides: Iterable[str] = ()) -> Settings:
+    document = typed_yaml.read(path)
+    typed_yaml.override(document, overrides)
+    return typed_yaml.validate(Settings, document, str(path))

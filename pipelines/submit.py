@@ -1,0 +1,121 @@
+"""Handing a sweep to a cluster, once or on a schedule."""
+
+import re
+import zoneinfo
+from typing import Any, TypedDict
+
+from noisekit.errors import InputError
+from noisekit.pipelines import workflow
+from noisekit.pipelines.cluster import Cluster, Object
+from noisekit.pipelines.requests import request_key, save_request
+from noisekit.pipelines.settings import Settings
+from noisekit.sweep import ingest, local
+from noisekit.sweep.plan import make_plan, stage_backbone
+from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Sweep, slug
+from noisekit.sweep.summary import Preview
+from noisekit.train.recipes import RECIPES
+
+_CRON_RANGES: tuple[Any, ...] = (
+    (0, 59),
+    (0, 23),
+    (1, 31),
+    (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    (0, 6, "sun mon tue wed thu fri sat"),
+)
+
+
+class Submission(TypedDict):
+    name: str | None  # of the Workflow or CronWorkflow; None in a dry run
+    url: str | None
+    runs: int
+    training_images: int
+    preview: Preview | None  # None for data on S3, which the `plan` pod reads and checks
+    notices: list[str]
+    manifest: Object
+
+
+def _stage(sweep: Sweep, cluster: Cluster, write: bool) -> tuple[str, Submission]:
+    """Put all that the pods need in the store, and return the key that leads to it.
+
+    Local files are frozen as they are now. Names and s3:// URIs stay, so that a rerun resolves them afresh.
+    """
+    settings = cluster.settings
+    store = settings.open_store()
+    store.exists("names")  # a missing bucket or wrong credentials fail here, and not in a pod
+    locations = [place for split in sweep.dataset.splits.values() for place in (split.annotations, split.images)]
+    preview = None
+    if sweep.dataset.train and all("://" in place for place in locations):
+        images = len(ingest.read_labels(sweep.dataset.train.annotations, store).labels.images)
+    else:
+        dataset = ingest.resolve(sweep.dataset, store, write=write)
+        preview = local.preview(make_plan(sweep, dataset, sweep.precision_or(settings.pod_precision)), dataset)
+        images = preview["images"]["train"]
+        if locations:
+            sweep = sweep.model_copy(update={"dataset": DatasetSource(name=dataset.digest)})
+    if write:
+        stage_backbone(store, RECIPES[sweep.recipe.name].backbone)
+        save_request(store, sweep)
+    runs, notices = len(sweep.levels) * len(sweep.seeds), _gpu_notices(cluster, settings)
+    return request_key(sweep), Submission(
+        name=None, url=None, runs=runs, training_images=images, preview=preview, notices=notices, manifest={}
+    )
+
+
+def _gpu_notices(cluster: Cluster, settings: Settings) -> list[str]:
+    """Only a notice: GPU pools scale from zero, and many users cannot list nodes."""
+
+    def fits(node: Object) -> bool:
+        has_gpu = node["status"].get("allocatable", {}).get(settings.gpu_resource, "0") != "0"
+        return has_gpu and settings.node_selector.items() <= node["metadata"].get("labels", {}).items()
+
+    if settings.gpus and (nodes := cluster.nodes()) is not None and not any(map(fits, nodes)):
+        return [f"No matching node offers {settings.gpu_resource} now. Runs will wait until one does."]
+    return []
+
+
+def submit(sweep: Sweep, cluster: Cluster, *, dry_run: bool = False) -> Submission:
+    key, submission = _stage(sweep, cluster, not dry_run)
+    submission["manifest"] = workflow.workflow(slug(sweep.name), key)
+    if not dry_run:
+        name = submission["name"] = cluster.create_workflow(submission["manifest"])["metadata"]["name"]
+        submission["url"] = ui_url(cluster, "workflows", name)
+    return submission
+
+
+def schedule(
+    sweep: Sweep, cluster: Cluster, cron: str, timezone: str, max_seeds: int, *, dry_run: bool = False
+) -> Submission:
+    check_schedule(cron, timezone)
+    if not 1 <= max_seeds <= MAX_RUNS // len(sweep.levels):
+        raise InputError(f"--max-seeds must be from 1 to {MAX_RUNS // len(sweep.levels)} for this many levels.")
+    key, submission = _stage(sweep, cluster, not dry_run)
+    submission["manifest"] = workflow.cron_workflow(slug(sweep.name), key, cron, timezone, max_seeds)
+    if not dry_run:
+        cluster.put_cron_workflow(submission["manifest"])
+        name = submission["name"] = slug(sweep.name)
+        submission["url"] = ui_url(cluster, "cron-workflows", name)
+    return submission
+
+
+def ui_url(cluster: Cluster, page: str, name: str) -> str:
+    return f"{cluster.settings.ui.rstrip('/')}/{page}/{cluster.namespace}/{name}"
+
+
+def check_schedule(cron: str, timezone: str) -> None:
+    """The API server takes any text, and a bad schedule would then never fire."""
+    if timezone not in zoneinfo.available_timezones():
+        raise InputError(f"--timezone: there is no {timezone!r}. Use a name such as UTC or Europe/Dublin.")
+    if re.fullmatch(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every (\d+[hms])+)", cron):
+        return
+
+    def is_valid(field: str, low: int, high: int, words: str = "") -> bool:
+        for number, word in enumerate(words.split(), low):
+            field = field.lower().replace(word, str(number))
+        parts = [re.fullmatch(r"(?:[*?]|(\d+)(?:-(\d+))?)(?:/[1-9]\d*)?", part) for part in field.split(",")]
+        return all(part and low <= int(part[1] or low) <= int(part[2] or part[1] or low) <= high for part in parts)
+
+    fields = cron.split()
+    if len(fields) != 5 or not all(is_valid(field, *span) for field, span in zip(fields, _CRON_RANGES, strict=True)):
+        raise InputError(
+            f"--cron: {cron!r} is no schedule. Give minute, hour, day, month and weekday (0-6): '0 2 * * 6'."
+        )

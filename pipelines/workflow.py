@@ -1,0 +1,204 @@
+"""The Argo objects, in Hera.
+
+    plan (CPU) -> run (a GPU pod for each level and seed not yet done) -> aggregate (CPU)
+
+Pods call the same steps as a local run, and talk through the store. Argo carries only keys and labels.
+"""
+
+import json
+from typing import Any
+
+from hera.workflows import (
+    DAG,
+    Container,
+    CronWorkflow,
+    NoneArchiveStrategy,
+    Parameter,
+    S3Artifact,
+    Task,
+    Workflow,
+    WorkflowTemplate,
+)
+from hera.workflows import models as m
+
+from noisekit.errors import DivergedError, IncompleteError, InputError
+from noisekit.pipelines import names
+from noisekit.pipelines.settings import Settings
+
+USER = 10001  # as in images/Dockerfile
+OUTPUTS = "/tmp/outputs"
+GRACE_SECONDS = 110  # inside a spot machine's two-minute notice
+RUN_RETRIES = 500  # a backstop: the pod itself gives up after three attempts without progress
+FINAL_STATUSES = [str(error.exit_status) for error in (InputError, DivergedError, IncompleteError)]
+LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+
+Manifest = dict[str, Any]
+
+
+def _environment(settings: Settings) -> list[m.EnvVar]:
+    values = {"NOISEKIT_STORE": settings.store_uri, "AWS_DEFAULT_REGION": settings.region, "HOME": "/tmp"}
+    if settings.endpoint:
+        values["AWS_ENDPOINT_URL_S3"] = settings.endpoint
+    variables = [m.EnvVar(name=name, value=value) for name, value in values.items()]
+    for key in (names.ACCESS_KEY, names.SECRET_KEY) if settings.credentials_secret else ():
+        secret = m.SecretKeySelector(name=settings.credentials_secret, key=key)
+        variables.append(m.EnvVar(name=key, value_from=m.EnvVarSource(secret_key_ref=secret)))
+    return variables
+
+
+def _outputs(**defaults: str) -> list[Any]:
+    """Each has a default, since a pod that is lost writes none."""
+    return [
+        Parameter(name=name, value_from=m.ValueFrom(path=f"{OUTPUTS}/{name}", default=default))
+        for key, default in ({"outcome": ""} | defaults).items()
+        for name in [key.replace("_", "-")]
+    ]
+
+
+def _step(settings: Settings, name: str, arguments: list[str], retries: int, **options: Any) -> Container:
+    small = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"memory": settings.memory}}
+    return Container(
+        name=name,
+        image=settings.image,
+        command=["noisekit", "step"],
+        args=[arguments[0], "--outputs", OUTPUTS, *arguments[1:]],
+        env=_environment(settings),
+        security_context=m.SecurityContext.model_validate(LOCKED_DOWN),
+        volume_mounts=[
+            m.VolumeMount(name="scratch", mount_path="/tmp"),
+            m.VolumeMount(name="shm", mount_path="/dev/shm"),
+        ],
+        resources=m.ResourceRequirements.model_validate(options.pop("resources", small)),
+        # A deleted pod is an Error and an evicted one a Failure, so the policy takes both and the status decides.
+        retry_strategy=m.RetryStrategy(
+            limit=m.IntOrString(root=str(retries)),
+            retry_policy="Always",
+            expression=f"lastRetry.exitCode not in {json.dumps(FINAL_STATUSES)}",
+            backoff=m.Backoff(duration=f"{settings.retry_seconds}s"),
+        ),
+        **options,
+    )
+
+
+def _plan(settings: Settings) -> Container:
+    arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
+    outputs = _outputs(plan="", runs="[]", storage="1Gi")
+    return _step(settings, "plan", [*arguments, "--", "{{workflow.parameters.sweep}}"], 3, outputs=outputs)
+
+
+def _run(settings: Settings) -> Container:
+    gpu = {settings.gpu_resource: "1"} if settings.gpus else {}
+    gpu_taint = [m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule")] if gpu else []
+    storage = {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}
+    arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.digest}}"]
+    arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
+    return _step(
+        settings,
+        "run",
+        [*arguments, "--job", "{{workflow.uid}}", "--retries", "{{retries}}"],
+        RUN_RETRIES,
+        inputs=[Parameter(name=name) for name in ("label", "digest", "plan", "storage")],
+        outputs=_outputs(box_ap="none", mask_ap="none"),
+        resources={
+            "requests": {"cpu": str(settings.cpu), "memory": settings.memory, **gpu},
+            "limits": {"memory": settings.memory, **gpu},
+        },
+        pod_spec_patch=json.dumps({"containers": [{"name": "main", "resources": storage}]}),
+        node_selector=settings.node_selector or None,
+        tolerations=gpu_taint + [m.Toleration(**each.model_dump()) for each in settings.tolerations] or None,
+        annotations={"workflows.argoproj.io/progress": f"0/{names.PROGRESS_TOTAL}"},
+    )
+
+
+def _aggregate(settings: Settings) -> Container:
+    # The UI shows a folder's index.html when the folder is not archived and its key ends in a slash.
+    key = settings.key("reports/{{workflow.name}}/")
+    report = S3Artifact(name="report", path=f"{OUTPUTS}/report", key=key, archive=NoneArchiveStrategy(), optional=True)
+    arguments = ["aggregate", "{{inputs.parameters.plan}}"]
+    return _step(settings, "aggregate", arguments, 3, inputs=[Parameter(name="plan")], outputs=[*_outputs(), report])
+
+
+def _dag() -> DAG:
+    planned = {name: f"{{{{tasks.plan.outputs.parameters.{name}}}}}" for name in ("plan", "runs", "storage")}
+    run = Task(
+        name="run",
+        template="run",
+        depends="plan.Succeeded",
+        with_param=planned.pop("runs"),
+        arguments={"label": "{{item.label}}", "digest": "{{item.digest}}", **planned},
+    )
+    # A DAG takes its phase from its last task. So `aggregate` runs however the levels end, and fails if one did.
+    ended = " || ".join(f"run.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored"))
+    last = Task(
+        name="aggregate",
+        template="aggregate",
+        depends=f"plan.Succeeded && ({ended})",
+        arguments={"plan": planned["plan"]},
+    )
+    return DAG(name="sweep", tasks=[Task(name="plan", template="plan"), run, last])
+
+
+def workflow_template(settings: Settings) -> Manifest:
+    # A stock controller gives its own two containers no security context, which `restricted` refuses.
+    patch = {
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "initContainers": [{"name": "init", "securityContext": LOCKED_DOWN}],
+        "containers": [{"name": "wait", "securityContext": LOCKED_DOWN}],
+    }
+    identity = {"runAsNonRoot": True, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER}
+    template = WorkflowTemplate(
+        name=names.TEMPLATE,
+        annotations={names.SETTINGS_ANNOTATION: settings.model_dump_json(exclude_defaults=True)},
+        entrypoint="sweep",
+        arguments=[
+            Parameter(
+                name="sweep", value="demo", description="A built-in sweep, or a key that `noisekit submit` stored."
+            ),
+            Parameter(name="max-seeds", value="0", description="Above 0: add one seed, up to this many."),
+        ],
+        service_account_name=names.SERVICE_ACCOUNT,
+        image_pull_secrets=settings.image_pull_secret,
+        security_context=m.PodSecurityContext.model_validate(identity | {"seccompProfile": {"type": "RuntimeDefault"}}),
+        pod_spec_patch=json.dumps(patch),
+        parallelism=settings.parallelism,
+        artifact_repository_ref=m.ArtifactRepositoryRef(key=names.ARTIFACT_REPOSITORY),
+        volumes=[
+            m.Volume(name="scratch", empty_dir=m.EmptyDirVolumeSource()),
+            m.Volume(name="shm", empty_dir=m.EmptyDirVolumeSource(medium="Memory")),
+        ],
+        templates=[_dag(), _plan(settings), _run(settings), _aggregate(settings)],
+    ).to_dict()
+    # Hera's `annotations` are the pod's. The UI's label for a node is an annotation of the template.
+    (run,) = (each for each in template["spec"]["templates"] if each["name"] == "run")
+    run["annotations"] = {"workflows.argoproj.io/display-name": "{{inputs.parameters.label}}"}
+    return template
+
+
+def _of_sweep(slug: str, sweep: str, max_seeds: int) -> dict[str, Any]:
+    """The mutex keeps workflows of one sweep from paying for the same runs twice."""
+    return {
+        "labels": {names.SWEEP_LABEL: slug},
+        "workflow_template_ref": m.WorkflowTemplateRef(name=names.TEMPLATE),
+        "arguments": {"sweep": sweep, "max-seeds": str(max_seeds)},
+        "synchronization": m.Synchronization(mutexes=[m.Mutex(name=f"noisekit-{slug}")]),
+    }
+
+
+def workflow(slug: str, sweep: str) -> Manifest:
+    """`sweep` is a built-in name or a key in the store."""
+    return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, 0)).to_dict()
+
+
+def cron_workflow(slug: str, sweep: str, cron: str, timezone: str, max_seeds: int) -> Manifest:
+    manifest = CronWorkflow(
+        name=slug,
+        schedules=[cron],
+        timezone=timezone,
+        concurrency_policy="Forbid",
+        starting_deadline_seconds=600,
+        successful_jobs_history_limit=5,
+        failed_jobs_history_limit=5,
+        **_of_sweep(slug, sweep, max_seeds),
+    ).to_dict()
+    manifest["spec"]["workflowMetadata"] = {"labels": {names.SWEEP_LABEL: slug}}
+    return manifest

@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from noisekit import __version__
+from noisekit.errors import InputError
+from noisekit.pipelines.render import render
+from noisekit.pipelines.settings import Settings, load_settings
+from noisekit.pipelines.submit import check_schedule
+from noisekit.pipelines.workflow import workflow_template
+
+OVERLAYS = Path(__file__).parents[2] / "k8s" / "overlays"
+
+
+def settings_of(*overrides):
+    return load_settings(OVERLAYS / "eks/cluster.yaml", overrides).with_tag("1.0")
+
+
+def templates(settings):
+    return {each["name"]: each for each in workflow_template(settings)["spec"]["templates"]}
+
+
+@pytest.mark.parametrize("overlay", sorted(OVERLAYS.iterdir()), ids=lambda path: path.name)
+def test_rendered_yaml_is_current(overlay):
+    kept = {path.name: path.read_text() for path in (overlay / "rendered").iterdir()}
+    assert kept == render(load_settings(overlay / "cluster.yaml").with_tag(__version__)), "run `make render`"
+
+
+def test_settings_reach_the_run_pods_and_come_back_from_the_template():
+    settings = settings_of(
+        "gpu_resource=amd.com/gpu",
+        "node_selector={pool: 007}",
+        "tolerations=[{key: spot, value: true}]",
+        "cpu=3",
+        "memory=5Gi",
+    )
+    run, plan = templates(settings)["run"], templates(settings)["plan"]
+    assert run["container"]["resources"]["requests"] == {"cpu": "3", "memory": "5Gi", "amd.com/gpu": "1"}
+    assert run["nodeSelector"] == {"pool": "007"}
+    assert [(each["key"], each.get("value")) for each in run["tolerations"]] == [
+        ("amd.com/gpu", None),
+        ("spot", "true"),
+    ]
+    assert "gpu" not in json.dumps(plan) and "nodeSelector" not in plan
+    assert (
+        Settings.model_validate_json(workflow_template(settings)["metadata"]["annotations"]["noisekit/settings"])
+        == settings
+    )
+
+
+def test_without_gpus_nothing_asks_for_one_and_precision_is_fp32():
+    found = templates(settings_of("gpus=none", "precision="))
+    assert "gpu" not in json.dumps(found) and "fp32" in found["plan"]["container"]["args"]
+
+
+def test_an_image_has_a_fixed_tag():
+    images = ["host:5000/kit", "kit:v2", "kit@sha256:ab"]
+    assert [settings_of(f"image={image}").image for image in images] == ["host:5000/kit:1.0", *images[1:]]
+    with pytest.raises(InputError, match="image: `latest`"):
+        settings_of("image=kit:latest")
+
+
+def test_an_endpoint_cannot_carry_a_password_and_is_never_left_to_chance():
+    with pytest.raises(InputError, match="endpoint"):
+        settings_of("endpoint=https://me:secret@host")
+    assert settings_of("endpoint=http://127.0.0.1:1").open_store().client.meta.endpoint_url == "http://127.0.0.1:1"
+
+
+@pytest.mark.parametrize("cron", ["0 2 * * 6", "*/15 9-17 1,15 jan-jun MON", "@weekly", "@every 36h"])
+def test_good_schedules(cron):
+    assert check_schedule(cron, "Europe/Dublin") is None
+
+
+@pytest.mark.parametrize(
+    "cron", ["", "weekly", "0 2 * *", "0 24 * * *", "0 0 * * 7", "*/0 * * * *", "mon 0 * * *", "0 9-3 * * *"]
+)
+def test_a_schedule_that_would_never_fire_is_refused(cron):
+    with pytest.raises(InputError, match="--cron"):
+        check_schedule(cron, "UTC")
