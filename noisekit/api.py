@@ -16,11 +16,16 @@ from noisekit.sweep import CHECKPOINT_SECONDS, MAX_SEEDS
 
 if TYPE_CHECKING:
     from noisekit.data.coco import CocoFile
+    from noisekit.data.formats import Format
+    from noisekit.data.pictures import ExifRule
     from noisekit.evaluate import Scores
     from noisekit.pipelines.status import Status
     from noisekit.pipelines.submit import Submission
+    from noisekit.sweep.check import Checked
     from noisekit.sweep.local import Watcher
     from noisekit.sweep.summary import Preview, Summary
+
+DOWNLOADS = "noisekit-downloads"
 
 log = logging.getLogger("noisekit")
 
@@ -136,18 +141,97 @@ def report(
     context: str | None = None,
 ) -> Summary:
     """Write the report of a sweep's latest plan, as it now stands, into a local folder."""
-    from noisekit.files import writing_output
     from noisekit.pipelines import builtin, stores
     from noisekit.sweep.aggregate import aggregate
 
     slug = builtin.find_slug(sweep)
     summary, files = aggregate(*stores.find_plan(slug, store, namespace, context), write=False)
-    folder = Path(out or f"noisekit-reports/{slug}")
-    for name, data in files.items():
-        with writing_output(folder / name.removeprefix("report/")) as file:
-            file.write(data)
-    summary["report"] = str(folder.absolute() / "index.html")
+    summary["report"] = _write_page(files, out or f"noisekit-reports/{slug}")
     return summary
+
+
+def compare(
+    sweeps: Iterable[str | Path],
+    *,
+    out: str | Path | None = None,
+    store: str | Path | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+) -> dict[str, Any]:
+    """Write one page with the latest results of several sweeps."""
+    from noisekit.pipelines import builtin, stores
+    from noisekit.sweep.compare import compare
+
+    slugs = list(map(builtin.find_slug, sweeps))
+    table, files = compare([stores.find_plan(slug, store, namespace, context) for slug in slugs])
+    return table | {"report": _write_page(files, out or f"noisekit-reports/{'+'.join(slugs)[:200]}")}
+
+
+def _write_page(files: dict[str, bytes], folder: str | Path) -> str:
+    from noisekit.files import writing_output
+
+    for name, content in files.items():
+        with writing_output(Path(folder, name.removeprefix("report/"))) as file:
+            file.write(content)
+    return str(Path(folder, "index.html").absolute())
+
+
+def data(
+    name: str,
+    sources: Iterable[str | Path] = (),
+    *,
+    download: bool = False,
+    downloads: str | Path = DOWNLOADS,
+    mirror: str | None = None,
+    pod: bool = False,
+    store: str | Path | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """Build one of the papers' datasets into a store: the cluster's, if a namespace or a context is named.
+
+    With `pod`, a workflow does it, and this returns that workflow's name.
+    """
+    from noisekit.store import open_store
+    from noisekit.sweep import official
+
+    locations = list(map(str, sources))
+    official.check_request(name, locations, download)
+    if pod or ((namespace or context) and not store):
+        from noisekit.pipelines import cluster, submit
+
+        reached = cluster.Cluster(namespace, context)
+        if pod:
+            return submit.submit_data(name, locations, download, mirror, reached)
+        opened = reached.settings.open_store()
+    else:
+        opened = open_store(store)
+    fetching = official.Downloads(Path(downloads), mirror or official.COCO_URL, progress) if download else None
+    return official.describe(name, official.build(name, locations, opened, fetching))
+
+
+def check(
+    annotations: str | Path, *, images: str | Path | None = None, format: Format | None = None, exif: ExifRule = "auto"
+) -> Checked:
+    """What annotations hold, what was repaired, and what is wrong. With `images`, each of those is checked too."""
+    from noisekit.sources import read_labels
+    from noisekit.sweep.check import check
+
+    return check(read_labels(annotations, images, format), images, exif)
+
+
+def convert(
+    source: str | Path, target: str | Path, *, images: str | Path | None = None, format: Format | None = None
+) -> dict[str, Any]:
+    """Write annotations of any format that noisekit reads as a clean COCO file."""
+    from noisekit.data.clean import clean_coco
+    from noisekit.files import writing_output
+
+    file = _read(source, images, format)
+    with writing_output(Path(target), Path(source), Path(file.name)) as output:
+        output.write(clean_coco(file))
+    return {"images": len(file.labels.images), "objects": len(file.labels), "repairs": file.repairs}
 
 
 def noise(source: str | Path, target: str | Path, *, noise: str, level: float, seed: int = 0) -> dict[str, Any]:
@@ -157,8 +241,8 @@ def noise(source: str | Path, target: str | Path, *, noise: str, level: float, s
     from noisekit.noise import Draws, noise_named, noised_chunks
 
     chosen = noise_named(noise)(level)
-    with writing_output(Path(target), Path(source)) as output:
-        file = _read(source)
+    file = _read(source)
+    with writing_output(Path(target), Path(source), Path(file.name)) as output:
         rewrite_coco(file, noised_chunks(chosen, file.labels, Draws(seed)), output)
     return {"objects": len(file.records), "noised": int((~file.labels.crowd).sum()) if level else 0}
 
@@ -174,10 +258,10 @@ def eval(truth: str | Path, results: str | Path) -> Scores:
     return score(file.labels, read_results(Path(results), file))
 
 
-def _read(path: str | Path) -> CocoFile:
-    from noisekit.data.coco import read_coco
+def _read(path: str | Path, images: str | Path | None = None, format: Format | None = None) -> CocoFile:
+    from noisekit.sources import read_labels
 
-    file = read_coco(Path(path))
+    file = read_labels(path, images, format)
     for what, count in file.repairs.items():
         log.warning("%s: %s: %d", path, what, count)
     return file

@@ -44,6 +44,9 @@ class Store(ABC):
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod
+    def size(self, key: str) -> int: ...
+
+    @abstractmethod
     def list(self, folder: str = "") -> dict[str, Entry]:
         """Everything under a folder, at any depth, by its key relative to the folder."""
 
@@ -105,7 +108,12 @@ class FolderStore(Store):
             file.write(data)
 
     def exists(self, key: str) -> bool:
-        return self.path(key).is_file()
+        with self._explained(key):
+            return self.path(key).is_file()
+
+    def size(self, key: str) -> int:
+        with self._explained(key):
+            return self.path(key).stat().st_size
 
     def list(self, folder: str = "") -> dict[str, Entry]:
         entries, seen = {}, set()
@@ -216,6 +224,10 @@ class S3Store(Store):
         with self._explained(key):
             page = self.client.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix + key, MaxKeys=1)
         return any(item["Key"] == self.prefix + key for item in page.get("Contents", ()))
+
+    def size(self, key: str) -> int:
+        with self._explained(key):
+            return self.client.head_object(**self._at(key))["ContentLength"]
 
     def list(self, folder: str = "") -> dict[str, Entry]:
         prefix = self.prefix + (f"{folder}/" if folder else "")

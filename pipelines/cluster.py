@@ -148,7 +148,7 @@ class Cluster:
                 container="main",
                 follow=follow,
                 _preload_content=False,
-                _request_timeout=(TIMEOUT, None if follow else TIMEOUT),
+                _request_timeout=None if follow else TIMEOUT,
             )
             for line in response:
                 yield line.decode(errors="replace").rstrip("\n")

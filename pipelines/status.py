@@ -77,7 +77,7 @@ def _steps(nodes: dict[str, Object]) -> dict[str, tuple[Object, list[Object]]]:
     def place(name: str) -> tuple[int, int]:
         node = steps[name][0]
         index = node["name"].partition("(")[2].partition(":")[0]
-        return ("plan", "run", "aggregate").index(node["templateName"]), int(index or 0)
+        return ("data", "plan", "run", "aggregate").index(node["templateName"]), int(index or 0)
 
     return {name: steps[name] for name in sorted(steps, key=place)}
 
@@ -160,7 +160,8 @@ def logs(cluster: Cluster, workflow: Object, step: str | None, *, follow: bool) 
     def read(title: str, pod: str) -> None:
         try:
             for line in cluster.log(pod, follow=follow):
-                lines.put((title, line))
+                if " argo=true" not in line:  # the executor's own
+                    lines.put((title, line))
         except (KeyError, NoisekitError) as error:
             lines.put((title, f"(no log: {error})"))
 

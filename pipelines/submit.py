@@ -1,19 +1,21 @@
 """Handing a sweep to a cluster, once or on a schedule."""
 
 import re
+import shlex
 import zoneinfo
 from typing import Any, TypedDict
 
 from noisekit.errors import InputError
+from noisekit.files import digest
 from noisekit.pipelines import workflow
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.pipelines.requests import request_key, save_request
 from noisekit.pipelines.settings import Settings
-from noisekit.sweep import ingest, local
+from noisekit.sources import read_labels
+from noisekit.sweep import documents, ingest, local
 from noisekit.sweep.plan import make_plan, stage_backbone
-from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Sweep, slug
+from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Holdout, Sweep, slug
 from noisekit.sweep.summary import Preview
-from noisekit.train.recipes import RECIPES
 
 _CRON_RANGES: tuple[Any, ...] = (
     (0, 59),
@@ -42,18 +44,29 @@ def _stage(sweep: Sweep, cluster: Cluster, write: bool) -> tuple[str, Submission
     settings = cluster.settings
     store = settings.open_store()
     store.exists("names")  # a missing bucket or wrong credentials fail here, and not in a pod
-    locations = [place for split in sweep.dataset.splits.values() for place in (split.annotations, split.images)]
+    locations = [
+        place for split in sweep.dataset.splits.values() for place in (split.annotations, split.images) if place
+    ]
     preview = None
     if sweep.dataset.train and all("://" in place for place in locations):
-        images = len(ingest.read_labels(sweep.dataset.train.annotations, store).labels.images)
+        train, held = sweep.dataset.train, sweep.dataset.split or Holdout()
+        images = round(
+            len(read_labels(train.annotations, train.images, train.format, store).labels.images)
+            * (1 - held.test - held.val)
+        )
     else:
-        dataset = ingest.resolve(sweep.dataset, store, write=write)
+        try:
+            dataset = ingest.resolve(sweep.dataset, store, write=write)
+        except ingest.NotBuiltError as error:
+            raise ingest.NotBuiltError(
+                error.name, store.uri(), f"--namespace {cluster.namespace} --context {shlex.quote(cluster.context)}"
+            ) from None
         preview = local.preview(make_plan(sweep, dataset, sweep.precision_or(settings.pod_precision)), dataset)
         images = preview["images"]["train"]
         if locations:
             sweep = sweep.model_copy(update={"dataset": DatasetSource(name=dataset.digest)})
     if write:
-        stage_backbone(store, RECIPES[sweep.recipe.name].backbone)
+        stage_backbone(store, sweep.recipe.blueprint.backbone)
         save_request(store, sweep)
     runs, notices = len(sweep.levels) * len(sweep.seeds), _gpu_notices(cluster, settings)
     return request_key(sweep), Submission(
@@ -119,3 +132,16 @@ def check_schedule(cron: str, timezone: str) -> None:
         raise InputError(
             f"--cron: {cron!r} is no schedule. Give minute, hour, day, month and weekday (0-6): '0 2 * * 6'."
         )
+
+
+def submit_data(
+    name: str, locations: list[str], download: bool, mirror: str | None, cluster: Cluster
+) -> dict[str, Any]:
+    """Build a dataset in a pod, so that its images need not pass through the user's machine."""
+    if local_paths := [place for place in locations if not place.startswith("s3://")]:
+        raise InputError(f"A pod cannot read {local_paths[0]}. Put it on S3, or build without --pod.")
+    store = cluster.settings.open_store()
+    request = {"name": name, "sources": locations, "download": download, "mirror": mirror}
+    documents.write(store, key := f"datasets/requests/{digest(request)}.json", request)
+    created = cluster.create_workflow(workflow.data_workflow(name, key))["metadata"]["name"]
+    return {"workflow": created, "url": ui_url(cluster, "workflows", created)}

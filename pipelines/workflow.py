@@ -31,6 +31,14 @@ GRACE_SECONDS = 110  # inside a spot machine's two-minute notice
 RUN_RETRIES = 500  # a backstop: the pod itself gives up after three attempts without progress
 FINAL_STATUSES = [str(error.exit_status) for error in (InputError, DivergedError, IncompleteError)]
 LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+# A quantity cannot be a parameter in the container itself.
+_SCRATCH = json.dumps(
+    {
+        "containers": [
+            {"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}
+        ]
+    }
+)
 
 Manifest = dict[str, Any]
 
@@ -89,7 +97,6 @@ def _plan(settings: Settings) -> Container:
 def _run(settings: Settings) -> Container:
     gpu = {settings.gpu_resource: "1"} if settings.gpus else {}
     gpu_taint = [m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule")] if gpu else []
-    storage = {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}
     arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.digest}}"]
     arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
     return _step(
@@ -103,7 +110,7 @@ def _run(settings: Settings) -> Container:
             "requests": {"cpu": str(settings.cpu), "memory": settings.memory, **gpu},
             "limits": {"memory": settings.memory, **gpu},
         },
-        pod_spec_patch=json.dumps({"containers": [{"name": "main", "resources": storage}]}),
+        pod_spec_patch=_SCRATCH,
         node_selector=settings.node_selector or None,
         tolerations=gpu_taint + [m.Toleration(**each.model_dump()) for each in settings.tolerations] or None,
         annotations={"workflows.argoproj.io/progress": f"0/{names.PROGRESS_TOTAL}"},
@@ -116,6 +123,13 @@ def _aggregate(settings: Settings) -> Container:
     report = S3Artifact(name="report", path=f"{OUTPUTS}/report", key=key, archive=NoneArchiveStrategy(), optional=True)
     arguments = ["aggregate", "{{inputs.parameters.plan}}"]
     return _step(settings, "aggregate", arguments, 3, inputs=[Parameter(name="plan")], outputs=[*_outputs(), report])
+
+
+def _data(settings: Settings) -> Container:
+    """Not part of a sweep. `noisekit data --pod` makes it a workflow's entry point."""
+    arguments = ["data", "--", "{{inputs.parameters.request}}"]
+    inputs = [Parameter(name="request"), Parameter(name="storage")]
+    return _step(settings, "data", arguments, 3, inputs=inputs, outputs=_outputs(), pod_spec_patch=_SCRATCH)
 
 
 def _dag() -> DAG:
@@ -166,7 +180,7 @@ def workflow_template(settings: Settings) -> Manifest:
             m.Volume(name="scratch", empty_dir=m.EmptyDirVolumeSource()),
             m.Volume(name="shm", empty_dir=m.EmptyDirVolumeSource(medium="Memory")),
         ],
-        templates=[_dag(), _plan(settings), _run(settings), _aggregate(settings)],
+        templates=[_dag(), _plan(settings), _run(settings), _aggregate(settings), _data(settings)],
     ).to_dict()
     # Hera's `annotations` are the pod's. The UI's label for a node is an annotation of the template.
     (run,) = (each for each in template["spec"]["templates"] if each["name"] == "run")
@@ -187,6 +201,12 @@ def _of_sweep(slug: str, sweep: str, max_seeds: int) -> dict[str, Any]:
 def workflow(slug: str, sweep: str) -> Manifest:
     """`sweep` is a built-in name or a key in the store."""
     return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, 0)).to_dict()
+
+
+def data_workflow(name: str, request: str) -> Manifest:
+    arguments = {"request": request, "storage": "16Gi"}  # room for the largest, Cityscapes
+    own = _of_sweep(name, name, 0) | {"arguments": arguments}
+    return Workflow(generate_name=f"{name}-", entrypoint="data", **own).to_dict()
 
 
 def cron_workflow(slug: str, sweep: str, cron: str, timezone: str, max_seeds: int) -> Manifest:

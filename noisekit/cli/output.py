@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,18 @@ def printable(text: str) -> str:
 def say(text: str) -> None:
     """Progress and notices go to stderr, so that stdout holds only the result."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+class Log:
+    """Says now and then how far something has come."""
+
+    def __init__(self, what: str) -> None:
+        self.what, self.said = what, -float("inf")
+
+    def __call__(self, done: float, total: float, more: str = "") -> None:
+        if time.monotonic() - self.said > LOG_SECONDS:
+            self.said = time.monotonic()
+            say(f"{done:,.0f} of {total:,.0f} {self.what}{more}")
 
 
 def print_json(document: Any) -> None:
@@ -71,6 +84,15 @@ def print_preview(preview: Preview) -> None:
     print_table(("level", "seed", "run", "state"), rows)
     for line in preview["findings"]:
         print(printable(line))
+
+
+def describe_dataset(built: dict[str, Any]) -> str:
+    sizes = ", ".join(f"{count:,} {split}" for split, count in built["images"].items())
+    return f"{built['name']} is in {built['store']}: {sizes} images, with {sum(built['objects'].values()):,} objects."
+
+
+def print_dataset(built: dict[str, Any]) -> None:
+    print(*map(printable, [*built["findings"], describe_dataset(built)]), sep="\n")
 
 
 def print_summary(summary: Summary) -> None:

@@ -1,13 +1,12 @@
 """A local sweep's progress: bars on a terminal, and an occasional line in a log."""
 
 import threading
-import time
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from noisekit.cli.output import LOG_SECONDS, describe, say
+from noisekit.cli.output import Log, describe, say
 from noisekit.sweep.local import Watcher
 from noisekit.sweep.plan import Run
 from noisekit.sweep.summary import Preview
@@ -30,7 +29,7 @@ class Bars(Watcher):
         )
         self.tasks: dict[tuple[Run, str], TaskID] = {}
         self.steps: dict[str, int] = {}  # done, by run
-        self.logged, self.lock = time.monotonic(), threading.Lock()
+        self.log, self.lock = Log("training steps"), threading.Lock()
 
     def planned(self, preview: Preview, at_once: int) -> None:
         for line in [*preview["findings"], describe(preview)]:
@@ -57,13 +56,10 @@ class Bars(Watcher):
             if event.phase == "train":
                 self.steps[run.digest] = event.done
                 self.bars.update(self.overall, completed=sum(self.steps.values()))
-            if self.bars.disable and time.monotonic() - self.logged > LOG_SECONDS:
-                self._log()
-
-    def _log(self) -> None:
-        self.logged, overall = time.monotonic(), self.bars.tasks[0]
-        left = f", about {timedelta(seconds=overall.time_remaining)} left" if overall.time_remaining else ""
-        say(f"{overall.completed:,.0f} of {overall.total:,.0f} training steps{left}")
+            if self.bars.disable and (overall := self.bars.tasks[0]).time_remaining:
+                self.log(
+                    overall.completed, overall.total or 0, f", about {timedelta(seconds=overall.time_remaining)} left"
+                )
 
     def ended(self) -> None:
         if not self.bars.disable:

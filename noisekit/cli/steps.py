@@ -1,7 +1,6 @@
 """A sweep's steps one at a time, as a pod or a Slurm array calls them."""
 
 import tempfile
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -76,14 +75,11 @@ def execute(
     from noisekit.sweep.plan import load_plan
     from noisekit.sweep.runs import RunFolder
 
-    argo, logged = pod.Outputs(outputs), -float("inf")
+    argo, logs = pod.Outputs(outputs), {"train": output.Log("training steps"), "predict": output.Log("test images")}
 
     def progress(phase: str, done: int, total: int) -> None:
-        nonlocal logged
         argo.progress(phase, done, total)
-        if time.monotonic() - logged > output.LOG_SECONDS:
-            logged = time.monotonic()
-            output.say(f"{phase}: {done:,} of {total:,}")
+        logs[phase](done, total)
 
     with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
         context = step.Context(Path(scratch), threads, checkpoint_seconds, progress, stop, job, retries)
@@ -120,3 +116,27 @@ def aggregate(
             raise IncompleteError(
                 f"The report is partial: {missing} of {missing + len(summary['runs'])} runs are missing."
             )
+
+
+@app.command(hidden=True)
+def data(request: str, store: StoreOption = None, outputs: OutputsOption = None) -> None:
+    """Build the dataset that `noisekit data --pod` asked for."""
+    from noisekit import api
+    from noisekit.pipelines import pod
+    from noisekit.store import open_store
+    from noisekit.sweep import documents
+
+    argo = pod.Outputs(outputs)
+    with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
+        asked = documents.read(open_store(store), request, dict)
+        built = api.data(
+            asked["name"],
+            asked["sources"],
+            download=asked["download"],
+            mirror=asked["mirror"],
+            downloads=scratch,
+            store=store,
+            progress=output.Log("files downloaded"),
+        )
+    argo.outcome(output.describe_dataset(built))
+    output.print_dataset(built)

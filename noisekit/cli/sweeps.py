@@ -69,3 +69,28 @@ def report(
 ) -> None:
     """Write a sweep's report, as it now stands, into a local folder."""
     output.print_result(api.report(sweep, out=out, store=store, namespace=namespace, context=context), as_json)
+
+
+@app.command()
+def compare(
+    sweeps: Annotated[list[str], typer.Argument(metavar="SWEEP...", help="Sweep files, or sweeps' names.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: under noisekit-reports/]")] = None,
+    store: StoreOption = None,
+    namespace: NamespaceOption = None,
+    context: ContextOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put several sweeps on one set of charts and in one table."""
+    compared = api.compare(sweeps, out=out, store=store, namespace=namespace, context=context)
+    if as_json:
+        output.print_json(compared)
+        return
+    rows = [
+        (
+            *(row[key] for key in ("sweep", "kind", "clean", "at_highest_level")),
+            *("-" if row[key] is None else f"{row[key]:+.4f}" for key in ("slope", "slope_low", "slope_high")),
+        )
+        for row in compared["sweeps"]
+    ]
+    output.print_table(("sweep", "AP", "clean", "highest level", "slope", "95% from", "to"), rows)
+    print("", *map(output.printable, [*compared["warnings"], f"Report: {compared['report']}"]), sep="\n")

@@ -120,6 +120,10 @@ class Annotations:
         label = np.array([numbers.get(name, -1) for name in self.classes], np.int64)[self.label]
         return replace(self, classes=tuple(classes), label=label).take(label >= 0)
 
+    def sized_by_boxes(self) -> Self:
+        """A copy whose size bins go by the boxes' areas."""
+        return replace(self, area=box_areas(self.boxes))
+
     def with_masks(self, outlines: Polygons) -> Self:
         """A copy with new masks, one for each object. Objects that were RLE are RLE again."""
         rows, rles = self.rle_rows, self.rles.copy()

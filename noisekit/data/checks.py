@@ -5,6 +5,7 @@ import numpy as np
 from noisekit.data.annotations import Annotations, box_areas, box_iou, clip_boxes
 from noisekit.data.polygons import Bools
 
+FEW_OBJECTS = 30
 MAX_DETECTIONS = 100  # COCO scores this many for each image and class, and the recipes predict no more
 
 
@@ -25,6 +26,13 @@ def oddities(labels: Annotations) -> dict[str, int]:
         ).sum(),
     }
     return {what: int(count) for what, count in counts.items() if count}
+
+
+def rare_classes(labels: Annotations) -> list[str]:
+    """A line on the classes that have too few objects to test on, if there are some."""
+    few = [f"{name} ({sum(sizes)})" for name, sizes in size_counts(labels).items() if sum(sizes) < FEW_OBJECTS]
+    listed = ", ".join(few[:20]) + (f" and {len(few) - 20} more" if len(few) > 20 else "")
+    return [f"classes with under {FEW_OBJECTS} objects, too few for a slope to mean much: {listed}"] if few else []
 
 
 def size_counts(labels: Annotations) -> dict[str, list[int]]:

@@ -177,7 +177,7 @@ def encode_coco(labels: Annotations, **sections: object) -> bytes:
     objects: list[msgspec.Raw] = []
     for chunk in labels.chunks():
         columns = np.column_stack([chunk.image + 1, chunk.label + 1, chunk.crowd]).tolist()
-        for (image, label, crowd), shape in zip(columns, _shapes(chunk), strict=True):
+        for (image, label, crowd), shape in zip(columns, shapes_of(chunk), strict=True):
             record = {"id": len(objects) + 1, "image_id": image, "category_id": label, "iscrowd": crowd}
             objects.append(msgspec.Raw(msgspec.json.encode(record | shape)))
     return msgspec.json.encode(
@@ -191,7 +191,7 @@ def encode_coco(labels: Annotations, **sections: object) -> bytes:
     )
 
 
-def _shapes(labels: Annotations) -> Iterator[dict[str, Any]]:
+def shapes_of(labels: Annotations) -> Iterator[dict[str, Any]]:
     for box, area, mask in zip(labels.boxes.tolist(), labels.area.tolist(), labels.segmentations(), strict=True):
         yield {"bbox": box, "area": area, "segmentation": mask}
 
@@ -212,7 +212,7 @@ def rewrite_coco(source: CocoFile, changed: Iterable[Annotations], file: BinaryI
 def _rewritten(records: list[msgspec.Raw], changed: Iterable[Annotations]) -> Iterator[bytes | msgspec.Raw]:
     fields, done = msgspec.json.Decoder(dict[str, msgspec.Raw]), 0
     for chunk in changed:
-        for position, shape in zip(chunk.position.tolist(), _shapes(chunk), strict=True):
+        for position, shape in zip(chunk.position.tolist(), shapes_of(chunk), strict=True):
             yield from records[done:position]
             record = fields.decode(records[position])
             if not shape["segmentation"] and "segmentation" not in record:

@@ -22,6 +22,10 @@ def encode(pixels: NDArray[Any]) -> Rle:
     return _as_text(coco_mask.encode(np.asfortranarray(pixels, dtype=np.uint8)))
 
 
+def decode(rle: Any) -> NDArray[np.uint8]:
+    return coco_mask.decode(rle)
+
+
 def compress(counts: list[int] | str, height: int, width: int) -> Rle:
     """Either of COCO's RLE forms as the compressed one. Raises ValueError if the runs do not fit."""
     rle: Any = {"size": [height, width], "counts": counts}
@@ -72,7 +76,7 @@ def trace(rles: Collection[Any]) -> Shapes:
     for row, (rle, box) in enumerate(zip(rles, rle_boxes(rles).astype(int), strict=True)):
         x, y, width, height = box
         if width:
-            pixels = coco_mask.decode(rle)[y : y + height, x : x + width]
+            pixels = decode(rle)[y : y + height, x : x + width]
             shapes[row] = _outline(np.pad(pixels, 1), np.array([x - 0.5, y - 0.5]))
     return shapes
 

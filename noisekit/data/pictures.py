@@ -18,6 +18,7 @@ from noisekit.data.annotations import Annotations, Image
 from noisekit.errors import InputError
 
 ExifRule = Literal["auto", "apply", "ignore"]
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".jp2")
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000")
 
 
@@ -56,17 +57,24 @@ def decode_pixels(data: bytes, *, turn: bool) -> NDArray[np.uint8]:
     return np.asarray(image.convert("RGB"))
 
 
-def inspect(data: bytes, name: str) -> tuple[int, int, int]:
-    """The stored width, height and EXIF orientation of an image file, which must decode to its end."""
+def inspect(data: bytes, name: str, *, whole: bool = True) -> tuple[int, int, int]:
+    """The stored width, height and EXIF orientation of an image file, which must decode, if `whole` to its end."""
     try:
         with PIL.Image.open(io.BytesIO(data), formats=FORMATS) as image:
             (width, height), orientation = image.size, image.getexif().get(ExifTags.Base.Orientation, 1)
-            image.draft(None, (1, 1))  # a JPEG is then read whole, but decoded small
-            image.load()
+            if whole:
+                image.draft(None, (1, 1))  # a JPEG is then read whole, but decoded small
+                image.load()
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         cause = "unknown format" if isinstance(error, PIL.UnidentifiedImageError) else error
         raise InputError(f"{name}: cannot decode this image ({cause}). Replace it, or remove its entry.") from None
     return width, height, orientation if orientation in range(1, 9) else 1
+
+
+def upright_size(data: bytes, name: str) -> tuple[int, int]:
+    """Width and height as a viewer shows the image."""
+    width, height, orientation = inspect(data, name, whole=False)
+    return (height, width) if orientation > 4 else (width, height)
 
 
 def needs_turn(image: Image, stored: tuple[int, int, int], rule: ExifRule, where: str) -> bool:
@@ -98,7 +106,14 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def locate(images: Sequence[Image], files: Iterable[str], folder: str) -> list[str]:
-    """Which of the `files` under a folder each image names. Nothing outside the listing can be meant.
+    found, errors = match_files(images, files, folder)
+    if errors:
+        raise InputError(errors[0])
+    return list(filter(None, found))
+
+
+def match_files(images: Sequence[Image], files: Iterable[str], folder: str) -> tuple[list[str | None], list[str]]:
+    """Which of the `files` under a folder each image names, and the errors. Nothing outside them can be meant.
 
     A name may have more or fewer leading folders than the file; the longest shared ending wins.
     """
@@ -116,18 +131,19 @@ def locate(images: Sequence[Image], files: Iterable[str], folder: str) -> list[s
         return ranked[max(ranked)] if ranked else []
 
     found = [matches(image.file_name) or matches(unquote(image.file_name)) for image in images]
+    errors = []
     if missing := [image.file_name for image, files in zip(images, found, strict=True) if not files]:
-        raise InputError(
+        errors.append(
             f"{folder}: {len(missing)} of {len(images)} images are missing, such as {missing[0]!r}. "
             "Point `images` at the folder that holds them, or remove their entries."
         )
     named_by: dict[str, str] = {}
-    for image, (file, *others) in zip(images, found, strict=True):
+    for image, (file, *others) in ((image, files) for image, files in zip(images, found, strict=True) if files):
         if others:
-            raise InputError(f"{folder}: {image.file_name!r} may be {file!r} or {others[0]!r}. Give its folder too.")
-        if _parts(first := named_by.setdefault(file, image.file_name)) != _parts(image.file_name):
-            raise InputError(
+            errors.append(f"{folder}: {image.file_name!r} may be {file!r} or {others[0]!r}. Give its folder too.")
+        elif _parts(first := named_by.setdefault(file, image.file_name)) != _parts(image.file_name):
+            errors.append(
                 f"{folder}: {first!r} and {image.file_name!r} both lead to {file!r}. "
                 "Point `images` at the folder above theirs."
             )
-    return [files[0] for files in found]
+    return [files[0] if len(files) == 1 else None for files in found], errors

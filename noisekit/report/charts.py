@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from noisekit.analysis.regression import Fit, Point, strictest
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7f3c8d")  # colour-blind safe
+MAX_LEGEND = 24
 MARKERS = "osD^vP<X"
 STYLE: Any = {
     "svg.fonttype": "none",  # names stay text, in any script
@@ -67,19 +68,24 @@ def _drawing(chart: Chart, x_label: str, y_label: str, height: float = 3.2) -> I
 
 
 def against_level(
-    chart: Chart, series: Mapping[str, Sequence[Point]], axis: str, *, line_from: float | None = None
+    chart: Chart, series: Mapping[str, Sequence[Point]], axis: str, *, lines_from: Mapping[str, float] | None = None
 ) -> Chart:
-    """Each run as a point. With `line_from`, the fit and its 95% band from that level on; else joined means."""
+    """Each run as a point. With `lines_from`, each series' fit and 95% band from that level on; else joined means.
+
+    An empty series keeps its colour, so that a name has the same one in every chart.
+    """
     with _drawing(chart, axis, "AP on clean test labels") as axes:
         levels = sorted({point.level for points in series.values() for point in points})
         for (name, points), colour, marker in zip(series.items(), COLOURS, MARKERS, strict=False):
+            if not points:
+                continue
             x, _, y = np.array(points).T
             (dots,) = axes.plot(x, y, marker, color=colour, markersize=4.5, alpha=0.85, clip_on=False)
-            chart.legend += [(dots, short(name))] if len(series) > 1 or line_from is None else []
-            if line_from is None:
+            chart.legend += [(dots, short(name))] if len(series) > 1 or lines_from is None else []
+            if lines_from is None:
                 axes.plot(np.unique(x), [y[x == level].mean() for level in np.unique(x)], color=colour, linewidth=1.3)
-            elif (line := strictest(points)) and line_from < x.max():
-                along = np.linspace(max(line_from, x.min()), x.max(), 30)
+            elif (line := strictest(points)) and lines_from[name] < x.max():
+                along = np.linspace(max(lines_from[name], x.min()), x.max(), 30)
                 fitted, low, high = line.at(along)
                 axes.plot(along, fitted, color=colour, linewidth=1.5)
                 axes.fill_between(along, low, high, color=colour, alpha=0.15, linewidth=0)
@@ -105,13 +111,21 @@ def slopes(chart: Chart, fits: Sequence[Fit], unit: str) -> Chart:
     return chart
 
 
-def training(chart: Chart, curves: Mapping[float, Sequence[tuple[float, float]]], x_label: str, y_label: str) -> Chart:
-    """A curve for each level, from dark to light."""
+def training(
+    chart: Chart,
+    curves: Mapping[str, Sequence[tuple[float, float]]],
+    x_label: str,
+    y_label: str,
+    scored_at: float | None = None,
+) -> Chart:
+    """Curves in their order, from dark to light."""
     with _drawing(chart, x_label, y_label) as axes:
-        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.88, len(curves)))
-        for (level, curve), colour in zip(curves.items(), colours, strict=True):
-            (line,) = axes.plot(*np.array(curve).T, color=colour, linewidth=1.3, marker="o" if len(curve) < 3 else "")
-            chart.legend.append((line, f"level {level:g}"))
+        colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(curves)))
+        for (name, curve), colour in zip(curves.items(), colours, strict=True):
+            (line,) = axes.plot(*np.array(curve).T, color=colour, linewidth=1.3, marker="." if len(curve) < 13 else "")
+            chart.legend += [(line, name)] if len(chart.legend) < MAX_LEGEND else []
+        if scored_at:
+            chart.legend.append((axes.axvline(scored_at, color="#666666", linewidth=0.8, linestyle="--"), "scored"))
         # The first steps' losses would flatten the rest.
         settled = max(value for curve in curves.values() for _, value in curve[len(curve) // 8 :])
         axes.set_ylim(0, 1.3 * settled or 1)

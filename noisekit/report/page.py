@@ -6,14 +6,16 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from noisekit.analysis import published
 from noisekit.analysis.finding import caveats, finding
 from noisekit.analysis.regression import Fit, points_of
 from noisekit.data.annotations import SIZES
 from noisekit.noise import noise_named
 from noisekit.report import charts
 from noisekit.report.charts import Chart
-from noisekit.report.study import Study
+from noisekit.report.study import Curves, Study
 
+SPLIT_WORDS = {"train": "training", "val": "validation"}
 SIZE_METRICS = dict(zip(SIZES, ("APs", "APm", "APl"), strict=True))
 
 
@@ -55,6 +57,7 @@ def report_files(study: Study) -> dict[str, bytes]:
         caveats=caveats(study.results, study.noise),
         charts=sections,
         groups=class_groups(study),
+        published=published,
         examples=examples,
     )
     return files | {"index.html": page}
@@ -72,15 +75,13 @@ def _overall(study: Study) -> Iterator[Chart]:
     for kind in study.kinds:
         series = {str(kind): points_of(study.results, kind, "AP")}
         yield charts.against_level(
-            Chart(f"{kind}-ap", f"{kind.title()} AP"), series, noise.axis, line_from=noise.smooth_from
+            Chart(f"{kind}-ap", f"{kind.title()} AP"), series, noise.axis, lines_from={kind: noise.smooth_from}
         )
 
 
 def _by_size(study: Study) -> Iterator[Chart]:
     for kind in study.kinds:
-        series = {
-            size: found for size, metric in SIZE_METRICS.items() if (found := points_of(study.results, kind, metric))
-        }
+        series = {size: points_of(study.results, kind, metric) for size, metric in SIZE_METRICS.items()}
         chart = Chart(f"{kind}-ap-by-size", f"{kind.title()} AP by object size")
         yield charts.against_level(chart, series, noise_named(study.noise).axis)
 
@@ -111,15 +112,24 @@ def _by_class(study: Study) -> Iterator[Chart]:
 def _training(study: Study) -> Iterator[Chart]:
     """The curves of each level's lowest seed."""
     first = dict(sorted({curves.level: curves for curves in sorted(study.curves, key=lambda c: -c.seed)}.items()))
-    if losses := {level: [(row["step"], row["loss"]) for row in curves.losses] for level, curves in first.items()}:
+    if losses := {
+        f"level {level:g}": [(row["step"], row["loss"]) for row in own.losses] for level, own in first.items()
+    }:
         yield charts.training(Chart("loss", "Training loss"), losses, "Step", "Mean loss")
+    kept = study.kept_step / study.steps_per_epoch
+
+    def by_epoch(curves: Curves, split: str, kind: str) -> list[tuple[float, float]]:
+        rows = [row for row in curves.scores if row["split"] == split and row[kind] is not None]
+        return [(row["step"] / study.steps_per_epoch, row[kind]) for row in rows]
+
     for kind in study.kinds:
-        for split, words in (("train", "training"), ("val", "validation")):
-            scores = {
-                level: [(row["step"] / study.steps_per_epoch, row[kind]) for row in rows]
-                for level, curves in first.items()
-                if (rows := [row for row in curves.scores if row["split"] == split and row[kind] is not None])
-            }
-            if scores:
+        clean = {words: by_epoch(first[0], split, kind) if 0 in first else [] for split, words in SPLIT_WORDS.items()}
+        if all(clean.values()):
+            chart = Chart(f"{kind}-ap-by-epoch", f"{kind.title()} AP by epoch, on clean labels")
+            yield charts.training(chart, clean, "Epoch", "AP", scored_at=kept)
+        for split, words in SPLIT_WORDS.items():
+            if scores := {
+                f"level {level:g}": curve for level, own in first.items() if (curve := by_epoch(own, split, kind))
+            }:
                 chart = Chart(f"{kind}-ap-{split}", f"{kind.title()} AP on noised {words} labels")
-                yield charts.training(chart, scores, "Epoch", "AP")
+                yield charts.training(chart, scores, "Epoch", "AP", scored_at=kept)

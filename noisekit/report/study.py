@@ -1,9 +1,11 @@
 """All that a report is made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from noisekit.analysis.published import Comparison
 from noisekit.analysis.regression import Fit, Result, points_of
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.report.examples import Example
@@ -38,20 +40,34 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Paper:
+    """Our figures beside those of Agnew et al."""
+
+    dataset: str
+    departures: list[str]
+    losses: dict[Kind, dict[str, float | None]]
+    fits: list[Comparison]
+    fits_by_box_area: list[Comparison]
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     noise: str
     recipe: str  # in words, with its image size
     illustrative: bool  # whether the recipe is too small to decide anything
     steps_per_epoch: int
+    kept_step: int
     results: list[Result]
     fits: list[Fit]
     missing: dict[str, str]  # run: why
     curves: list[Curves]
     size_counts: dict[str, dict[str, list[int]]]  # split: class: small, medium, large
+    box_size_counts: dict[str, dict[str, list[int]]]
     findings: list[str]
     facts: dict[str, str]
-    examples: list[Example]
+    examples: Sequence[Example] = ()
+    paper: Paper | None = None
     change: Change | None = None
 
     @property

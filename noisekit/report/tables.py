@@ -11,7 +11,7 @@ from noisekit.evaluate.scores import KINDS
 from noisekit.report.study import Study
 
 
-def _csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([header, *(map(_cell, row) for row in rows)])
     return text.getvalue().encode()
@@ -38,7 +38,7 @@ def csv_files(study: Study) -> dict[str, bytes]:
         for name, counts in by_class.items()
     ]
     return {
-        "scores.csv": _csv(("noise", "level", "seed", "kind", "metric", "class_name", "value"), scores),
-        "fits.csv": _csv(list(Fit.__annotations__), (fit.values() for fit in study.fits)),
-        "objects.csv": _csv(("split", "class_name", "objects", *SIZES), objects),
+        "scores.csv": to_csv(("noise", "level", "seed", "kind", "metric", "class_name", "value"), scores),
+        "fits.csv": to_csv(list(Fit.__annotations__), (fit.values() for fit in study.fits)),
+        "objects.csv": to_csv(("split", "class_name", "objects", *SIZES), objects),
     }

@@ -2,8 +2,9 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +20,55 @@ from noisekit.store import THREADS, Store
 from noisekit.sweep import documents, series, shards
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.execute import score
+from noisekit.sweep.paper import beside_paper
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.runs import Failure, Record, RunFolder, states
 from noisekit.sweep.schema import SPLITS
 from noisekit.sweep.summary import Summary
-from noisekit.train.recipes import RECIPES
+
+
+class Collected(NamedTuple):
+    study: Study  # without its examples, and without the change since the previous series
+    dataset: Dataset
+    results: dict[Run, Result]
+    missing: dict[Run, Failure]
+
+
+def collect(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None) -> Collected:
+    """Read a plan's results, scoring stored predictions where the test labels are new."""
+    dataset = Dataset.open(store, plan.dataset)
+    test = cache(lambda: dataset.labels("test"))
+    results, by_boxes, records, missing = {}, [], {}, {}
+    for run, state in states(store, plan).items():
+        folder = RunFolder(store, plan, run)
+        if state.needs_device:
+            missing[run] = (failures or {}).get(run) or folder.failure() or Failure("It has not finished.", 1)
+            continue
+        results[run], records[run] = Result(run.level, run.seed, score(folder, test)), folder.record()
+        if plan.paper:
+            by_boxes.append(Result(run.level, run.seed, score(folder, test, by_boxes=True)))
+
+    manifest, recipe, scored = dataset.manifest, plan.recipe, list(results.values())
+    splits = {name: manifest.splits[name] for name in SPLITS if name in manifest.splits}
+    size = f" at {' × '.join(map(str, dict.fromkeys(recipe.image_size)))} px" if recipe.image_size else ""
+    study = Study(
+        name=plan.name,
+        noise=plan.noise,
+        recipe=f"the {plan.recipe_name} recipe{size}",
+        illustrative=plan.recipe_name == "tiny",
+        steps_per_epoch=math.ceil(len(splits["train"].members) / recipe.batch_size),
+        kept_step=recipe.kept_step,
+        results=scored,
+        fits=all_fits(scored, plan.noise, manifest.classes),
+        missing={run.label: failure.reason for run, failure in missing.items()},
+        curves=[Curves(run.level, run.seed, record.losses, record.scores) for run, record in records.items()],
+        size_counts={name: split.size_counts for name, split in splits.items()},
+        box_size_counts={name: split.box_size_counts for name, split in splits.items()},
+        findings=manifest.findings,
+        facts=_facts(plan, dataset, list(records.values()), size),
+        paper=beside_paper(plan, manifest, scored, by_boxes) if plan.paper else None,
+    )
+    return Collected(study, dataset, results, missing)
 
 
 def aggregate(
@@ -33,34 +78,9 @@ def aggregate(
 
     `failures` explains runs that left no note in the store, such as a killed process.
     """
-    dataset = Dataset.open(store, plan.dataset)
-    test = cache(lambda: dataset.labels("test"))
-    results, records, missing = {}, {}, {}
-    for run, state in states(store, plan).items():
-        folder = RunFolder(store, plan, run)
-        if state.needs_device:
-            missing[run] = (failures or {}).get(run) or folder.failure() or Failure("It has not finished.", 1)
-        else:
-            scores = folder.scores() if state.needs == "nothing" else score(folder, dataset, test())
-            results[run], records[run] = Result(run.level, run.seed, scores), folder.record()
-
-    splits, (longer, shorter) = dataset.manifest.splits, plan.recipe.image_size
-    size = f"{longer} px" if longer == shorter else f"{longer} × {shorter} px"
-    study = Study(
-        name=plan.name,
-        noise=plan.noise,
-        recipe=f"the {plan.recipe_name} recipe at {size}",
-        illustrative=plan.recipe_name.startswith("tiny"),
-        steps_per_epoch=math.ceil(len(splits["train"].members) / plan.recipe.batch_size),
-        results=list(results.values()),
-        fits=all_fits(list(results.values()), plan.noise, dataset.manifest.classes),
-        missing={run.label: failure.reason for run, failure in missing.items()},
-        curves=[Curves(run.level, run.seed, record.losses, record.scores) for run, record in records.items()],
-        size_counts={name: splits[name].size_counts for name in SPLITS if name in splits},
-        findings=dataset.manifest.findings,
-        facts=_facts(plan, dataset, list(records.values()), size),
-        examples=_examples(plan, dataset),
-        change=series.change(store, plan, list(results.values()), write=write),
+    study, dataset, results, missing = collect(store, plan, failures)
+    study = replace(
+        study, examples=_examples(plan, dataset), change=series.change(store, plan, study.results, write=write)
     )
     summary = Summary(
         name=plan.name,
@@ -70,6 +90,7 @@ def aggregate(
         missing=[run.fields() | asdict(failure) for run, failure in missing.items()],
         fits=study.fits,
         forecast=[],
+        paper=asdict(study.paper) if study.paper else None,
         report=store.uri(f"{plan.folder}/report/index.html"),
     )
     files = {f"report/{name}": data for name, data in report_files(study).items()} | csv_files(study)
@@ -101,10 +122,10 @@ def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> di
         "Levels": ", ".join(f"{level:g}" for level in plan.levels) + f" ({plan.noise})",
         "Seeds": ", ".join(map(str, plan.seeds)),
         "Images": ", ".join(f"{len(splits[name].members):,} {name}" for name in SPLITS if name in splits),
-        "Detector": RECIPES[plan.recipe_name].detector
-        + ("" if dataset.manifest.masks else ", without its mask head, since the labels are boxes only"),
-        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs), "
-        f"resized to fit {size}; {optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
+        "Detector": plan.detector + ("" if dataset.manifest.masks else ", for boxes only, as the labels are"),
+        "Notes": " ".join(plan.recipe_notes),
+        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs){size}; "
+        f"{optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
         "Hardware": "; ".join(sorted({f"{each.device}, {each.threads} CPU thread(s) a run" for each in records})),
         "Software": ", ".join(
             sorted({f"{name} {version}" for each in records for name, version in each.versions.items()})

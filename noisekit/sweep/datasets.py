@@ -21,6 +21,7 @@ class StoredSplit(msgspec.Struct, frozen=True):
     digest: str  # of the pixels and the labels
     file_sha256: str
     size_counts: dict[str, list[int]]  # by class: small, medium, large
+    box_size_counts: dict[str, list[int]]  # the same, by the boxes' areas
 
 
 class Manifest(msgspec.Struct, frozen=True):

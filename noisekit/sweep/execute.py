@@ -45,10 +45,12 @@ class Context:
 def execute(folder: RunFolder, context: Context) -> Scores:
     require_compatible(folder.plan)
     attempt, state = new_attempt(), folder.state()
-    if state.needs == "nothing":
-        return folder.scores()
     try:
-        if context.job and min(folder.note_start(attempt, context.job, state), context.retries) >= MAX_STALLS:
+        if (
+            context.job
+            and state.needs_device
+            and min(folder.note_start(attempt, context.job, state), context.retries) >= MAX_STALLS
+        ):
             raise IncompleteError(
                 f"Given up after {MAX_STALLS} attempts without progress. Their logs say why; too little memory is "
                 "a common cause, and so are machines that last less than the time between checkpoints."
@@ -62,7 +64,7 @@ def execute(folder: RunFolder, context: Context) -> Scores:
             model = None if state.needs == "predict" else _train(folder, dataset, attempt, context)
             folder.tidy()
             _predict(folder, dataset, model, context)
-        return score(folder, dataset, dataset.labels("test"))
+        return score(folder, lambda: dataset.labels("test"))
     except StoppedError:
         raise
     except Exception as error:
@@ -71,16 +73,16 @@ def execute(folder: RunFolder, context: Context) -> Scores:
         raise
 
 
-def score(folder: RunFolder, dataset: Dataset, test: CocoFile) -> Scores:
-    """Score stored predictions against the clean test labels. Needs no torch."""
-    require_compatible(folder.plan)
-    key = folder.key(folder.predictions)
-    detections = parse_results(documents.read_bytes(folder.store, key), folder.store.uri(key), test)
-    scores = evaluate.score(test.labels, detections)
-    if not dataset.manifest.masks:
-        scores["mask"] = None
-    folder.store.create(folder.key(folder.metrics), documents.encode(scores))
-    return folder.scores()
+def score(folder: RunFolder, test: Callable[[], CocoFile], *, by_boxes: bool = False) -> Scores:
+    """A run's scores on the clean test labels, from its stored predictions if need be. Needs no torch."""
+    store, key = folder.store, folder.key(folder.metrics(by_boxes))
+    if not store.exists(key):
+        require_compatible(folder.plan)
+        truth, predictions = test(), folder.key(folder.predictions)
+        detections = parse_results(documents.read_bytes(store, predictions), store.uri(predictions), truth)
+        scores = evaluate.score(truth.labels.sized_by_boxes() if by_boxes else truth.labels, detections)
+        store.create(key, documents.encode(scores if folder.plan.recipe.masks else scores | {"mask": None}))
+    return documents.read(store, key, Scores)
 
 
 class _Supervisor:

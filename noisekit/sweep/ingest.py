@@ -1,31 +1,64 @@
 """From a sweep's `dataset` to a dataset in the store. Whatever would spoil a study stops here."""
 
-import codecs
+import shlex
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from noisekit.data import checks
+from noisekit.data import checks, subsets
 from noisekit.data.annotations import Annotations
-from noisekit.data.coco import CocoFile, encode_coco, parse_coco, read_coco
-from noisekit.data.pictures import locate, needs_turn
+from noisekit.data.coco import CocoFile, encode_coco
+from noisekit.data.pictures import ExifRule, locate, needs_turn
+from noisekit.data.polygons import Bools
 from noisekit.errors import InputError, suggestion
 from noisekit.files import digest, sha256
-from noisekit.store import MissingKeyError, Store
+from noisekit.sources import open_folder, read_labels, usual_images
+from noisekit.store import Store
 from noisekit.sweep import documents, shards
 from noisekit.sweep.datasets import Dataset, Manifest, StoredSplit
-from noisekit.sweep.schema import DatasetSource, SplitSource, slug
+from noisekit.sweep.schema import DatasetSource, Holdout, SplitSource, slug
 from noisekit.sweep.shards import File, Member
 
-FEW_TEST_OBJECTS = 30
 GENERATED = "shapes"
+BUILT_FROM = {  # the arguments of `noisekit data`
+    "coco-subset": "--download",
+    "cityscapes": "gtFine_trainvaltest.zip leftImg8bit_trainvaltest.zip",
+    "voc2012": "VOCdevkit",
+}
+
+
+class NotBuiltError(InputError):
+    """One of the papers' datasets is not in the store yet."""
+
+    def __init__(self, name: str, where: str, options: str) -> None:
+        super().__init__(
+            f"{where} has no dataset {name} yet. Build it with: noisekit data {name} {BUILT_FROM[name]} {options}"
+        )
+        self.name = name
 
 
 class _Name(msgspec.Struct):
     dataset: str
+
+
+@dataclass(frozen=True)
+class RawSplit:
+    """Labels as they were read, and the file of each of their images."""
+
+    file: CocoFile
+    images: list[File]
+
+    def part(self, keep: Bools, *, own_repairs: bool = True) -> "RawSplit":
+        """Some of the images. A file's repairs are counted with one of its parts only."""
+        file = replace(
+            self.file, labels=self.file.labels.with_images(keep), repairs=self.file.repairs if own_repairs else {}
+        )
+        return RawSplit(file, list(compress(self.images, keep)))
 
 
 @dataclass(frozen=True)
@@ -38,19 +71,27 @@ class _Split:
 def resolve(source: DatasetSource, store: Store, *, write: bool = True) -> Dataset:
     """The dataset that a source now means. Without `write`, the store is left as it was."""
     if source.name is None:
-        return _ingest(source, store, write)
-    key = f"names/{slug(source.name)}.json"
-    if store.exists(key):
+        splits = {name: _read_split(name, split, store) for name, split in source.splits.items()}
+        return store_dataset(
+            splits, source.classes, store, exif=source.exif, holdout=source.split, write=write, chosen=True
+        )
+    if store.exists(key := f"names/{slug(source.name)}.json"):
         return Dataset.open(store, documents.read(store, key, _Name).dataset)
     if store.exists(f"datasets/{slug(source.name)}/dataset.json"):
         return Dataset.open(store, source.name)
+    if source.name in BUILT_FROM:
+        raise NotBuiltError(source.name, store.uri(), f"--store {shlex.quote(store.uri())}")
     if source.name != GENERATED:
-        known = [GENERATED, *(name.removesuffix(".json") for name in store.list("names"))]
+        known = dict.fromkeys([GENERATED, *BUILT_FROM, *(name.removesuffix(".json") for name in store.list("names"))])
         raise InputError(f"dataset: {store.uri()} has no dataset {source.name!r}. {suggestion(source.name, known)}")
     dataset = _generate(store, write)
     if write:
-        documents.write(store, key, _Name(dataset.digest))
+        give_name(dataset, GENERATED)
     return dataset
+
+
+def give_name(dataset: Dataset, name: str) -> None:
+    documents.write(dataset.store, f"names/{slug(name)}.json", _Name(dataset.digest))
 
 
 def _generate(store: Store, write: bool) -> Dataset:
@@ -61,36 +102,53 @@ def _generate(store: Store, write: bool) -> Dataset:
         for seed, (name, count) in enumerate({"train": 240, "test": 60}.items()):
             write_shapes(Path(folder), name, count, seed)
             splits[name] = SplitSource(annotations=f"{folder}/{name}.json", images=f"{folder}/{name}")
-        return _ingest(DatasetSource.model_validate(splits), store, write)
+        return resolve(DatasetSource.model_validate(splits), store, write=write)
 
 
-def _ingest(source: DatasetSource, store: Store, write: bool) -> Dataset:
-    files = {name: read_labels(split.annotations, store) for name, split in source.splits.items()}
-    classes = _classes(source, files["train"])
-    images = _find_images(source, files, store)
-    members = shards.add_images(store, [file for found in images.values() for file in found], write=write)
+def _read_split(name: str, source: SplitSource, store: Store) -> RawSplit:
+    location = source.images or usual_images(source.annotations, store)
+    file, folder = read_labels(source.annotations, location, source.format, store), open_folder(location, store)
+    if not (listing := folder.list()):
+        raise InputError(f"dataset.{name}.images: {location} is not a folder with files in it.")
+    return RawSplit(file, [File(folder, key, listing[key]) for key in locate(file.labels.images, listing, location)])
+
+
+def store_dataset(
+    raw: dict[str, RawSplit],
+    classes: Sequence[str] | None,
+    store: Store,
+    *,
+    exif: ExifRule,
+    holdout: Holdout | None = None,
+    write: bool = True,
+    chosen: bool = False,
+) -> Dataset:
+    """`chosen` says that a user typed `classes`, so one without training objects is a mistake."""
+    _classes(classes, raw["train"].file, chosen)  # a misspelt class should not wait for the images
+    members = shards.add_images(store, [file for split in raw.values() for file in split.images], write=write)
+    if holdout:
+        raw = raw | _held_out(raw["train"], members, holdout)
+    classes = _classes(classes, raw["train"].file, chosen)
     findings: list[str] = []
     splits = {}
-    for name, file in files.items():
-        own = [members[image] for image in images[name]]
+    for name, split in raw.items():
+        file, own = split.file, [members[image] for image in split.images]
         turn = [
-            needs_turn(image, member.stored, source.exif, file.name)
+            needs_turn(image, member.stored, exif, file.name)
             for image, member in zip(file.labels.images, own, strict=True)
         ]
         splits[name] = _Split(file.labels.with_classes(classes), own, turn)
-        left_out = len(file.labels) - len(splits[name].labels)
-        counts = file.repairs | checks.oddities(splits[name].labels) | {"objects of other classes, left out": left_out}
+        left_out = {"objects of other classes, left out": len(file.labels) - len(splits[name].labels)}
+        counts = file.repairs | checks.oddities(splits[name].labels) | left_out
         findings += [f"{name}: {what}: {count}" for what, count in counts.items() if count]
     for name in splits.keys() - {"test"}:
         splits[name] = _for_training(splits[name], splits["test"], name, findings)
-    for name, split in splits.items():
-        if split.labels.crowd.all():
+    for name, each in splits.items():
+        if each.labels.crowd.all():
             raise InputError(
-                f"{files[name].name}: there is no usable object of {', '.join(classes[:20])} for `{name}`."
+                f"{raw[name].file.name}: there is no usable object of {', '.join(classes[:20])} for `{name}`."
             )
-    test_counts = {name: sum(sizes) for name, sizes in checks.size_counts(splits["test"].labels).items()}
-    if few := [f"{name} ({count})" for name, count in test_counts.items() if count < FEW_TEST_OBJECTS]:
-        findings.append(f"test: classes with too few objects for their slopes to mean much: {', '.join(few)}")
+    findings += [f"test: {line}" for line in checks.rare_classes(splits["test"].labels)]
 
     encoded = {name: encode_coco(split.labels, format=documents.FORMAT) for name, split in splits.items()}
     stored = {name: _describe(split, encoded[name]) for name, split in splits.items()}
@@ -102,39 +160,29 @@ def _ingest(source: DatasetSource, store: Store, write: bool) -> Dataset:
     return dataset
 
 
-def read_labels(location: str, store: Store) -> CocoFile:
-    if "://" not in location:
-        return read_coco(Path(location))
-    folder, _, name = location.rpartition("/")
-    try:
-        return parse_coco(store.beside(folder).get(name).removeprefix(codecs.BOM_UTF8), location)
-    except MissingKeyError as error:
-        raise InputError(str(error)) from None
+def _held_out(whole: RawSplit, members: dict[File, Member], holdout: Holdout) -> dict[str, RawSplit]:
+    """Images are drawn by their content, so copies stay together, and no edit of a label moves an image."""
+    ranks = subsets.ranks([members[image].sha256 for image in whole.images], holdout.seed)
+    parts, taken = {}, 0
+    for name, share in (("test", holdout.test), ("val", holdout.val)):
+        if share:
+            count = max(1, round(share * (ranks.max() + 1)))
+            parts[name] = whole.part((taken <= ranks) & (ranks < taken + count), own_repairs=False)
+            taken += count
+    return parts | {"train": whole.part(ranks >= taken)}
 
 
-def _classes(source: DatasetSource, train: CocoFile) -> list[str]:
+def _classes(listed: Sequence[str] | None, train: CocoFile, chosen: bool) -> list[str]:
     """Only the training file decides, and by name, so neither its ids nor a test label can change a training."""
     present = sorted(name for name, sizes in checks.size_counts(train.labels).items() if any(sizes))
     if not present:
         raise InputError(f"{train.name}: there are no usable objects to train on.")
-    for name in source.classes or ():
+    for name in listed if listed and chosen else ():
         if name not in present:
-            raise InputError(f"dataset.classes: {train.name} has no objects of {name!r}. {suggestion(name, present)}")
-    return list(source.classes or present)
-
-
-def _find_images(source: DatasetSource, files: dict[str, CocoFile], store: Store) -> dict[str, list[File]]:
-    folders = {split.images: store.beside(split.images) for split in source.splits.values()}
-    listings = {location: folder.list() for location, folder in folders.items()}
-    found = {}
-    for name, split in source.splits.items():
-        folder, listing = folders[split.images], listings[split.images]
-        if not listing:
-            raise InputError(f"dataset.{name}.images: {split.images} is not a folder with files in it.")
-        found[name] = [
-            File(folder, key, listing[key]) for key in locate(files[name].labels.images, listing, split.images)
-        ]
-    return found
+            raise InputError(
+                f"dataset.classes: {train.name} has no objects of {name!r} to train on. {suggestion(name, present)}"
+            )
+    return list(listed or present)
 
 
 def _for_training(split: _Split, test: _Split, name: str, findings: list[str]) -> _Split:
@@ -154,14 +202,11 @@ def _for_training(split: _Split, test: _Split, name: str, findings: list[str]) -
         "objects without area, left out": empty.sum(),
     }
     findings += [f"{name}: {what}: {count}" for what, count in counts.items() if count]
-    kept = np.flatnonzero(keep)
-    return replace(
-        split, labels=labels.take(~empty), members=[split.members[i] for i in kept], turn=[split.turn[i] for i in kept]
-    )
+    return _Split(labels.take(~empty), list(compress(split.members, keep)), list(compress(split.turn, keep)))
 
 
 def _describe(split: _Split, encoded: bytes) -> StoredSplit:
-    turned = np.flatnonzero(split.turn).tolist()
+    labels, turned = split.labels, np.flatnonzero(split.turn).tolist()
     pixels = digest([[member.sha256 for member in split.members], turned])
-    content = digest([pixels, split.labels.content_hash()])
-    return StoredSplit(split.members, turned, pixels, content, sha256(encoded), checks.size_counts(split.labels))
+    counts = checks.size_counts(labels), checks.size_counts(labels.sized_by_boxes())
+    return StoredSplit(split.members, turned, pixels, digest([pixels, labels.content_hash()]), sha256(encoded), *counts)

@@ -49,7 +49,7 @@ def preview(plan: Plan, dataset: Dataset) -> Preview:
         precision=plan.precision,
         images={name: len(split.members) for name, split in dataset.manifest.splits.items()},
         steps=plan.recipe.steps,
-        findings=dataset.manifest.findings,
+        findings=dataset.manifest.findings + plan.recipe_notes,
         runs=[run.fields() | state._asdict() for run, state in states(dataset.store, plan).items()],
     )
 

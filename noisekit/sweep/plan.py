@@ -10,9 +10,9 @@ from noisekit.errors import InputError, suggestion
 from noisekit.files import digest, sha256
 from noisekit.noise import Noise, noise_named
 from noisekit.store import MissingKeyError, Store
-from noisekit.sweep import documents
+from noisekit.sweep import documents, typed_yaml
 from noisekit.sweep.datasets import Dataset
-from noisekit.sweep.schema import Sweep, slug
+from noisekit.sweep.schema import PaperDataset, Sweep, slug
 from noisekit.train import Precision, backbones
 from noisekit.train.recipes import Recipe, flatten
 
@@ -41,6 +41,8 @@ class Plan(msgspec.Struct, frozen=True):
     noise: str
     dataset: str
     recipe_name: str
+    detector: str
+    recipe_notes: list[str]
     flat_recipe: dict[str, Any]
     backbone_sha256: str | None
     precision: Precision
@@ -49,10 +51,11 @@ class Plan(msgspec.Struct, frozen=True):
     test_pixels: str  # names each run's predictions
     test_labels: str  # names each run's scores
     runs: list[Run]
+    paper: PaperDataset | None = None
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe.model_validate(self.flat_recipe)
+        return typed_yaml.validate(Recipe, self.flat_recipe, "The plan's recipe")
 
     @property
     def levels(self) -> list[float]:
@@ -90,10 +93,14 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
     manifest, versions = dataset.manifest, _versions(sweep.noise)
     splits = manifest.splits
     recipe = flatten(
-        sweep.recipe, classes=len(manifest.classes), masks=manifest.masks, images=len(splits["train"].members)
+        sweep.recipe,
+        classes=len(manifest.classes),
+        masks=manifest.masks,
+        images=len(splits["train"].members),
+        val="val" in splits,
     )
     flat_recipe = recipe.model_dump(mode="json")
-    backbone_sha256 = backbones.BACKBONES[recipe.backbone] if recipe.backbone else None
+    backbone_sha256 = backbones.content_hash(recipe.backbone) if recipe.backbone else None
     training_data = digest({name: split.digest for name, split in splits.items() if name != "test"})
     shared = {
         "data": training_data,
@@ -113,7 +120,10 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
         noise=sweep.noise,
         dataset=dataset.digest,
         recipe_name=sweep.recipe.name,
+        detector=sweep.recipe.blueprint.detector,
+        recipe_notes=sweep.recipe.blueprint.notes,
         flat_recipe=flat_recipe,
+        paper=sweep.paper,
         backbone_sha256=backbone_sha256,
         precision=precision,
         versions=versions,
@@ -130,7 +140,7 @@ def _backbone_key(content: str) -> str:
 
 def stage_backbone(store: Store, name: str | None) -> None:
     """Put a backbone beside the data, so that a run needs the store and nothing else."""
-    if name and not store.exists(key := _backbone_key(backbones.BACKBONES[name])):
+    if name and not store.exists(key := _backbone_key(backbones.content_hash(name))):
         store.put(key, backbones.download(name))
 
 

@@ -1,5 +1,6 @@
 """Runs on this machine: one at a time on each GPU, or else several that share the cores."""
 
+import math
 import os
 import queue
 import signal
@@ -36,8 +37,7 @@ def slots(plan: Plan, gpus: list[str], jobs: int | None) -> list[Slot]:
 
 
 def _fitting_in_memory(plan: Plan) -> int:
-    recipe = plan.recipe
-    need = 1.5e9 + 3000 * recipe.batch_size * recipe.image_size[0] * recipe.image_size[1]  # bytes, in fp32
+    need = 1.5e9 + 3000 * plan.recipe.batch_size * math.prod(plan.recipe.image_size or (1333, 800))  # bytes, in fp32
     return max(1, int(0.8 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / need))
 
 

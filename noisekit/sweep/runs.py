@@ -14,7 +14,6 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from noisekit.errors import InputError, NoisekitError
-from noisekit.evaluate import Scores
 from noisekit.files import sha256
 from noisekit.store import THREADS, MissingKeyError, Store
 from noisekit.sweep import documents
@@ -85,9 +84,9 @@ class RunFolder:
     def predictions(self) -> str:
         return f"predictions/{self.plan.test_pixels}.json"
 
-    @property
-    def metrics(self) -> str:
-        return f"scores/{self.plan.test_labels}/metrics.json"
+    def metrics(self, by_boxes: bool = False) -> str:
+        """With `by_boxes`, the sizes of the test objects go by their boxes' areas."""
+        return f"scores/{self.plan.test_labels}/metrics{'-by-box-area' if by_boxes else ''}.json"
 
     def names(self) -> list[str]:
         return sorted(self.store.list(self.key()))
@@ -95,7 +94,7 @@ class RunFolder:
     def state(self) -> State:
         names = self.names()
         if "done.json" in names:
-            return State("nothing" if self.metrics in names else "score" if self.predictions in names else "predict")
+            return State("nothing" if self.metrics() in names else "score" if self.predictions in names else "predict")
         checkpoints = _checkpoints(names)
         return State("resume", checkpoints[0][0]) if checkpoints else State("train")
 
@@ -142,9 +141,6 @@ class RunFolder:
 
     def record(self) -> Record:
         return documents.decode(self.read("run.json"), Record, self.store.uri(self.key()))
-
-    def scores(self) -> Scores:
-        return documents.read(self.store, self.key(self.metrics), Scores)
 
     def note_start(self, attempt: str, job: str, state: State) -> int:
         """Returns how many earlier attempts of this job started from the same state, and so made no progress."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from noisekit.data.coco import class_name
+from noisekit.data.formats import Format
 from noisekit.data.pictures import ExifRule
 from noisekit.errors import InputError
 from noisekit.files import digest
@@ -17,6 +18,7 @@ from noisekit.train import Precision
 from noisekit.train.recipes import RecipeOptions
 
 MAX_RUNS = 1000
+PaperDataset = Literal["coco", "cityscapes"]
 SPLITS = ("train", "val", "test")
 
 
@@ -54,7 +56,16 @@ class _Strict(BaseModel):
 
 class SplitSource(_Strict):
     annotations: Location
-    images: Location
+    images: Location | None = None
+    format: Format | None = None
+
+
+class Holdout(_Strict):
+    """Shares of the training images to set aside."""
+
+    test: Annotated[float, Field(ge=0, le=0.9)] = 0
+    val: Annotated[float, Field(ge=0, le=0.9)] = 0
+    seed: Annotated[int, Field(ge=0)] = 0
 
 
 class DatasetSource(_Strict):
@@ -64,6 +75,7 @@ class DatasetSource(_Strict):
     train: SplitSource | None = None
     val: SplitSource | None = None
     test: SplitSource | None = None
+    split: Holdout | None = None
     classes: Annotated[tuple[Annotated[Text, AfterValidator(class_name)], ...], Listed, Distinct] | None = None
     exif: ExifRule = "auto"
 
@@ -74,10 +86,13 @@ class DatasetSource(_Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.name and (self.splits or self.classes):
+        if self.name and (self.splits or self.classes or self.split):
             raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
-        if not self.name and not (self.train and self.test):
-            raise ValueError("Give both `train` and `test`, each with `annotations` and `images`.")
+        held = self.split or Holdout()
+        if not self.name and not (self.train and (self.test or held.test)):
+            raise ValueError("Give `train`, and either `test` or a share to hold out, as in `split: {test: 0.2}`.")
+        if (self.test and held.test) or (self.val and held.val) or held.test + held.val >= 1:
+            raise ValueError("`split` takes shares of `train`, under 1 in all, for splits that have no files.")
         return self
 
     @property
@@ -95,6 +110,7 @@ class Sweep(_Strict):
     ] = (0,)
     recipe: RecipeOptions
     precision: Precision | Literal["auto"] = "auto"
+    paper: PaperDataset | None = None  # whose published figures the report shows beside ours
 
     def precision_or(self, fallback: Precision) -> Precision:
         return fallback if self.precision == "auto" else self.precision
@@ -113,6 +129,8 @@ class Sweep(_Strict):
                 noise(level)
         except InputError as error:
             raise ValueError(f"{key}: {error}") from None
+        if self.paper and self.noise not in ("uniform", "radial"):
+            raise ValueError("paper: it has figures for uniform and radial noise only.")
         if 0 not in self.levels:
             raise ValueError("levels: there is no level 0. Add it: losses are measured from the clean run.")
         if (runs := len(self.levels) * len(self.seeds)) > MAX_RUNS:
@@ -127,8 +145,13 @@ def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
     for name in SPLITS:
         if isinstance(split := dataset.get(name), dict):
             dataset[name] = {
-                key: _location(value, path.parent) if isinstance(value, str) and value else value
+                key: _location(value, path.parent) if isinstance(value, str) and value and key != "format" else value
                 for key, value in split.items()
             }
+    recipe = document.get("recipe")
+    holder, key = (recipe, "name") if isinstance(recipe, dict) else (document, "recipe")
+    if isinstance(name := holder.get(key), str) and name.endswith(".py") and "::" not in name:
+        holder[key] = _location(name, path.parent)
     typed_yaml.override(document, overrides)
-    return typed_yaml.validate(Sweep, document, str(path))
+    sweep = typed_yaml.validate(Sweep, document, str(path))
+    return sweep.model_copy(update={"recipe": sweep.recipe.with_config_read()})

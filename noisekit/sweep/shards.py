@@ -47,6 +47,9 @@ class File(NamedTuple):
     name: str
     entry: Entry
 
+    def read(self) -> bytes:
+        return self.folder.get(self.name)
+
 
 def shard_key(shard: str) -> str:
     return f"images/{shard}.tar"
@@ -85,10 +88,10 @@ def _hash_all(store: Store, files: list[File], spool: Path, write: bool) -> dict
 
     def content_hash(file: File) -> str:
         if not file.entry.version:
-            return sha256(file.folder.get(file.name))
+            return sha256(file.read())
         version, content = known[file.folder].get(file.name, (None, ""))
         if version != file.entry.version:
-            content = sha256(data := file.folder.get(file.name))
+            content = sha256(data := file.read())
             (spool / content).write_bytes(data)
             known[file.folder][file.name] = file.entry.version, content
             changed.add(file.folder)
@@ -119,7 +122,7 @@ def _pack(shard: str, files: Mapping[str, File], spool: Path) -> tuple[bytes, li
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
         for content, file in files.items():
             where = file.folder.uri(file.name)
-            data = (spool / content).read_bytes() if (spool / content).exists() else file.folder.get(file.name)
+            data = (spool / content).read_bytes() if (spool / content).exists() else file.read()
             if sha256(data) != content:
                 raise InputError(f"{where} changed while it was being read. Run again once it is still.")
             members.append(Member(content, shard, buffer.tell() + tarfile.BLOCKSIZE, len(data), inspect(data, where)))

@@ -27,4 +27,5 @@ class Summary(TypedDict):
     missing: list[dict[str, Any]]  # noise, level, seed, arm, digest, reason, exit_status
     fits: list[Any]  # of `analysis.regression.Fit`
     forecast: list[dict[str, Any]]
+    paper: dict[str, Any] | None  # of `report.study.Paper`
     report: str

@@ -1,6 +1,6 @@
 """Training and prediction with MMDetection.
 
-This module, `recipes`, `architectures` and `backbones` load without torch, so that a sweep can be planned
+This module, `recipes`, `configs`, `architectures` and `backbones` load without torch, so that a sweep can be planned
 and submitted from a machine that lacks it.
 """
 

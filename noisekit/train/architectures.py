@@ -1,18 +1,8 @@
 """The recipes' detectors, as MMDetection configs. The tests hold the R50 ones equal to MMDetection's own."""
 
-from typing import Any
+from noisekit.train.configs import Config, merged
 
-Config = dict[str, Any]
-
-
-def merged(base: Config, changes: Config) -> Config:
-    """`base` with `changes` laid over it, at any depth."""
-    nested = {
-        key: merged(base[key], value)
-        for key, value in changes.items()
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-    }
-    return base | changes | nested
+CLASSES = 80  # until a dataset says otherwise
 
 
 def _coder(centre_std: float, extent_std: float) -> Config:
@@ -60,7 +50,7 @@ def _proposals(candidates: int) -> Config:
     return {"nms_pre": candidates, "max_per_img": 1000, "nms": nms, "min_bbox_size": 0}
 
 
-def mask_rcnn_r50(classes: int) -> Config:
+def mask_rcnn_r50() -> Config:
     """Mask R-CNN with a ResNet-50 and an FPN, for ImageNet weights."""
     return {
         "type": "MaskRCNN",
@@ -106,7 +96,7 @@ def mask_rcnn_r50(classes: int) -> Config:
                 "in_channels": 256,
                 "fc_out_channels": 1024,
                 "roi_feat_size": 7,
-                "num_classes": classes,
+                "num_classes": CLASSES,
                 "bbox_coder": _coder(0.1, 0.2),
                 "reg_class_agnostic": False,
                 "loss_cls": _loss("CrossEntropyLoss", use_sigmoid=False),
@@ -118,7 +108,7 @@ def mask_rcnn_r50(classes: int) -> Config:
                 "num_convs": 4,
                 "in_channels": 256,
                 "conv_out_channels": 256,
-                "num_classes": classes,
+                "num_classes": CLASSES,
                 "loss_mask": _loss("CrossEntropyLoss", use_mask=True),
             },
         },
@@ -139,11 +129,11 @@ def mask_rcnn_r50(classes: int) -> Config:
     }
 
 
-def mask_rcnn_r50_scratch(classes: int) -> Config:
+def mask_rcnn_r50_scratch() -> Config:
     """The same with GroupNorm throughout, which trains from random weights at a batch of two."""
     norm = {"norm_cfg": {"type": "GN", "num_groups": 32, "requires_grad": True}}
     return merged(
-        mask_rcnn_r50(classes),
+        mask_rcnn_r50(),
         {
             "backbone": {"frozen_stages": -1, "zero_init_residual": False, **norm},
             "neck": norm,
@@ -155,11 +145,11 @@ def mask_rcnn_r50_scratch(classes: int) -> Config:
     )
 
 
-def mask_rcnn_r18(classes: int) -> Config:
+def mask_rcnn_r18() -> Config:
     """A narrow Mask R-CNN for small images and a CPU."""
     width, proposals = 64, {"nms_pre": 100, "max_per_img": 50}
     return merged(
-        mask_rcnn_r50(classes),
+        mask_rcnn_r50(),
         {
             "backbone": {"depth": 18, "frozen_stages": 2},
             "neck": {"in_channels": [64, 128, 256, 512], "out_channels": width},
@@ -178,9 +168,3 @@ def mask_rcnn_r18(classes: int) -> Config:
             "test_cfg": {"rpn": proposals},
         },
     )
-
-
-def without_masks(model: Config) -> Config:
-    """A Mask R-CNN's Faster R-CNN, for labels that are boxes only."""
-    head = {key: value for key, value in model["roi_head"].items() if not key.startswith("mask_")}
-    return model | {"type": "FasterRCNN", "roi_head": head}

@@ -1,9 +1,11 @@
-"""ImageNet weights, pinned by their hashes."""
+"""Starting weights, named so that a name always means the same bytes."""
 
+import os
+import re
 from pathlib import Path
 
-from noisekit.errors import NoisekitError
-from noisekit.files import sha256
+from noisekit.errors import InputError, NoisekitError
+from noisekit.files import sha256, write_whole
 
 # Hugging Face repository: SHA-256 of its model.safetensors.
 BACKBONES = {
@@ -12,8 +14,29 @@ BACKBONES = {
 }
 
 
+def content_hash(name: str) -> str:
+    """Weights from a user's config are named by their hash."""
+    if not (name in BACKBONES or re.fullmatch(r"[0-9a-f]{64}", name)):
+        raise InputError(f"There are no starting weights {name!r}.")
+    return BACKBONES.get(name, name)
+
+
+def _kept(name: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "noisekit" / f"{content_hash(name)}.safetensors"
+
+
+def keep(data: bytes) -> str:
+    """Hold weights on this machine until a plan puts them in a store. Returns their name."""
+    with write_whole(_kept(name := sha256(data))) as file:
+        file.write(data)
+    return name
+
+
 def download(name: str) -> bytes:
     """The weights, through Hugging Face's own cache."""
+    if name not in BACKBONES:
+        return _kept(name).read_bytes()
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:

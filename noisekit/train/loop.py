@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 import safetensors.torch
 import torch
-from mmdet.registry import PARAM_SCHEDULERS
 from mmengine.optim import build_optim_wrapper
 
 from noisekit import evaluate
@@ -17,11 +16,13 @@ from noisekit.data.pictures import Split
 from noisekit.errors import DivergedError, StoppedError
 from noisekit.train import Precision, checkpoint
 from noisekit.train.checkpoint import History, Weights
+from noisekit.train.configs import from_json
 from noisekit.train.device import current_device
 from noisekit.train.model import build_model, load_backbone
 from noisekit.train.predict import predict
 from noisekit.train.recipes import Recipe
 from noisekit.train.samples import Samples, batch_order, reseed, seed_for
+from noisekit.train.schedule import Schedule
 
 LOSS_POINTS = 60  # on a training curve
 TRAIN_IMAGES_SCORED = 2000  # for the curve on training labels; scoring them all would add a third to an epoch
@@ -58,25 +59,23 @@ class Training:
         self.model.train()  # this is also what freezes the backbone's early stages and norms
         if task.backbone:
             load_backbone(self.model, task.backbone)
-        self.optimizer = build_optim_wrapper(self.model, {"type": "OptimWrapper"} | task.recipe.optim_wrapper)
-        self.schedule = [
-            PARAM_SCHEDULERS.build(stage, default_args={"optimizer": self.optimizer})
-            for stage in task.recipe.param_scheduler
-        ]
+        self.optimizer = build_optim_wrapper(
+            self.model, {"type": "OptimWrapper"} | from_json(task.recipe.optim_wrapper)
+        )
+        self.schedule = Schedule(task.recipe, self.optimizer)
         self.kept: Weights = {}
         self.history = History(torch.get_num_threads())
         if resume_from:
             self.kept, self.history = checkpoint.restore(resume_from, self.model, self.optimizer.optimizer)
             if self.device.type == "cpu":
                 torch.set_num_threads(self.history.threads)
-            for _ in range(self.history.step):
-                self._advance_schedule()
+            self.schedule.advance_to(self.history.step)
 
     def run(self, supervisor: Supervisor) -> bytes:
         """Train to the end. Returns the recipe's kept weights, which `model` then holds."""
         recipe, history = self.task.recipe, self.history
         order = batch_order(self.task.train.labels.images, recipe.batch_size, self.task.seed, history.step)
-        samples = Samples(self.task.train, recipe.train_pipeline)
+        samples = Samples(self.task.train, recipe.train_pipeline, recipe.masks)
         try:
             self._score_if_due(supervisor)
             for batch in samples.batches(islice(order, recipe.steps - history.step), self.device):
@@ -106,15 +105,11 @@ class Training:
                 "Lower recipe.learning_rate."
             )
         self.optimizer.update_params(loss)
-        self._advance_schedule()
         self._record(losses)
+        self.schedule.advance_to(history.step)
         if history.step == self.task.recipe.kept_step:
             self.kept = checkpoint.copy_weights(self.model)
         history.seconds += time.perf_counter() - started
-
-    def _advance_schedule(self) -> None:
-        for stage in self.schedule:
-            stage.step()
 
     def _record(self, losses: dict[str, float]) -> None:
         history = self.history
@@ -130,13 +125,13 @@ class Training:
         periodic = recipe.score_every and step and step % recipe.score_every == 0
         if not (periodic or step == recipe.steps) or any(row["step"] == step for row in self.history.scores):
             return
-        splits = {"train": _thinned(self.task.train) if recipe.score_every else None, "val": self.task.val}
+        splits = {"train": self._some_training_images() if recipe.score_every else None, "val": self.task.val}
         rows = []
         for name, split in splits.items():
             if split:
                 detections = predict(self.model, recipe, split, lambda _: supervisor.progress(step))
                 scores = evaluate.score(split.labels, detections)
-                mask = scores["mask"] and scores["mask"]["AP"]
+                mask = scores["mask"]["AP"] if scores["mask"] and recipe.masks else None
                 rows.append({"step": step, "split": name, "box": scores["box"]["AP"], "mask": mask})
         self.history.scores += rows
 
@@ -144,7 +139,9 @@ class Training:
         data = checkpoint.encode(self.model, self.optimizer.optimizer, self.kept, self.history)
         supervisor.save_checkpoint(self.history.step, data)
 
-
-def _thinned(split: Split) -> Split:
-    keep = np.arange(len(split.pictures)) % math.ceil(len(split.pictures) / TRAIN_IMAGES_SCORED) == 0
-    return Split(split.labels.with_images(keep), list(compress(split.pictures, keep)))
+    def _some_training_images(self) -> Split:
+        """No more than there are validation images."""
+        split, val = self.task.train, self.task.val
+        most = min(TRAIN_IMAGES_SCORED, len((val or split).pictures))
+        keep = np.arange(len(split.pictures)) % math.ceil(len(split.pictures) / most) == 0
+        return Split(split.labels.with_images(keep), list(compress(split.pictures, keep)))

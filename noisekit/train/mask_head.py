@@ -47,6 +47,7 @@ class MaskHead(FCNMaskHead):
                 mask_preds, bboxes, labels, img_meta, rcnn_test_cfg, rescale, activate_map
             )
         bboxes /= bboxes.new_tensor(img_meta["scale_factor"]).repeat(2)  # in place, as the caller relies on
+        mask_preds = bboxes.new_tensor(np.array(mask_preds)) if activate_map else mask_preds
         chosen = mask_preds[torch.arange(len(labels)), torch.zeros_like(labels) if self.class_agnostic else labels]
         height, width = img_meta["ori_shape"][:2]
         rles = []
@@ -71,5 +72,7 @@ def _stretch(start: float, end: float, cells: int, limit: int) -> tuple[int, NDA
 
 def _has_mask(outlines: Any) -> Tensor:
     """`Samples` stands a single point in for a missing mask."""
+    if isinstance(outlines.masks, np.ndarray):
+        return torch.from_numpy(outlines.masks.any(axis=(1, 2)))
     extents = [len(rings) > 1 or np.ptp(rings[0].reshape(-1, 2), axis=0).any() for rings in outlines.masks]
     return torch.tensor(extents, dtype=torch.bool)

@@ -1,4 +1,4 @@
-"""torchvision's NMS and RoIAlign, with the signatures of mmcv's compiled module. Loaded as `mmcv._ext`."""
+"""torchvision's NMS, RoIAlign and focal loss, with the signatures of mmcv's compiled module. Loaded as `mmcv._ext`."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,6 +27,22 @@ def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, outpu
     scale, ratio, aligned = how["spatial_scale"], how["sampling_ratio"], how["aligned"]
     shapes = *grad.shape[2:], *output.shape
     output.copy_(torch.ops.torchvision._roi_align_backward(grad, rois, scale, *shapes, ratio, aligned))
+
+
+def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
+    targets = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
+    loss = torchvision.ops.sigmoid_focal_loss(logits, targets.to(logits.dtype), alpha, gamma)
+    return loss * weight[labels, None] if weight.numel() else loss
+
+
+def sigmoid_focal_loss_forward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **how: float) -> None:
+    output.copy_(_focal_loss(logits, labels, weight, **how))
+
+
+def sigmoid_focal_loss_backward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **how: float) -> None:
+    with torch.enable_grad():
+        leaf = logits.detach().requires_grad_()
+        output.copy_(torch.autograd.grad(_focal_loss(leaf, labels, weight, **how).sum(), leaf)[0])
 
 
 def __getattr__(name: str) -> Callable[..., NoReturn]:

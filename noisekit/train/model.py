@@ -9,7 +9,7 @@ from mmdet.utils import register_all_modules
 from mmengine import ConfigDict, MMLogger
 
 from noisekit.train import Precision
-from noisekit.train.architectures import Config
+from noisekit.train.configs import Config, from_json
 from noisekit.train.mask_head import MaskHead
 from noisekit.train.precision import with_bf16
 from noisekit.train.resnet import CpuResNet
@@ -47,7 +47,9 @@ def build_stock(config: Config) -> Any:
 
 
 def build_model(config: Config, precision: Precision, device: torch.device) -> Any:
-    config = with_subclasses(config)
+    config = from_json(config)
+    if config.get("roi_head"):  # the subclasses are tuned for, and tested on, the R-CNNs
+        config = with_subclasses(config)
     if precision == "fp32":
         return build_stock(config).to(device)
     model = build_stock(with_bf16(config)).to(device)
@@ -56,5 +58,9 @@ def build_model(config: Config, precision: Precision, device: torch.device) -> A
 
 
 def load_backbone(model: Any, weights: bytes) -> None:
-    tensors = safetensors.torch.load(weights)
-    model.backbone.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("fc.")})
+    """A classifier's weights go into the backbone. Of a detector's, those that fit go in: its classes may differ."""
+    tensors, own = safetensors.torch.load(weights), model.state_dict()
+    if "fc.weight" in tensors:
+        tensors = {f"backbone.{name}": value for name, value in tensors.items()}
+    fitting = {name: value for name, value in tensors.items() if name in own and own[name].shape == value.shape}
+    model.load_state_dict(own | fitting)

@@ -8,12 +8,20 @@ from functools import cache
 from typing import Any
 
 import torch
+from mmdet.models import BBoxHead, FCNMaskHead, RPNHead
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from noisekit.train.architectures import Config
+from noisekit.train.configs import Config
 
-STACKS = ("backbone", "neck", "rpn_head", "bbox_head", "mask_head")
+# The heads of other detectors predict coordinates themselves, so they stay in fp32.
+STACKS = {
+    "backbone": nn.Module,
+    "neck": nn.Module,
+    "rpn_head": RPNHead,
+    "bbox_head": BBoxHead,
+    "mask_head": FCNMaskHead,
+}
 
 
 def _as_fp32(value: Any) -> Any:
@@ -48,8 +56,10 @@ def with_bf16(config: Config) -> Config:
 
     def stack(key: str, part: Config) -> Config:
         stock = MODELS.get(part["type"]) if isinstance(part["type"], str) else part["type"]
+        if not issubclass(stock, STACKS[key]):
+            return part
         part = part | {"type": _in_bf16(stock, fp32_output=not (key == "backbone" and config.get("neck")))}
-        if key == "bbox_head" and issubclass(stock, MODELS.get("BBoxHead")):
+        if key == "bbox_head":
             last = {"type": "Fp32Linear"}
             return {"cls_predictor_cfg": last, "reg_predictor_cfg": last} | part
         return part

@@ -34,12 +34,14 @@ def predict(model: Any, recipe: Recipe, split: Split, on_image: Callable[[int], 
     rows: list[Any] = []
     for index, batch in enumerate(Samples(blind, recipe.test_pipeline).batches(order, current_device())):
         found = model.test_step(batch)[0].pred_instances.cpu()
+        rles = found.get("masks", [None] * len(found))
+        if isinstance(rles, torch.Tensor):
+            rles = list(map(masks.encode, rles.numpy()))
         if not (found.bboxes.isfinite().all() and found.scores.isfinite().all()):
             raise DivergedError("Training diverged: the model's predictions are not finite.")
         boxes = from_corners(found.bboxes.double().numpy()).round(3).tolist()
-        rles = found.get("masks", [None] * len(boxes))
-        if isinstance(rles, torch.Tensor):
-            rles = list(map(masks.encode, rles.numpy()))
+        if "masks" in found and not found.bboxes.any():  # a model of masks alone, such as SOLO
+            boxes = masks.rle_boxes(rles).tolist()
         rows += zip([index] * len(boxes), found.labels.tolist(), boxes, found.scores.tolist(), rles, strict=True)
         on_image(index + 1)
     return Detections.from_rows(rows)

@@ -1,21 +1,125 @@
 """Recipes: the few options that a user sets, and the full description that they flatten to."""
 
+import copy
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator, model_validator
 
 from noisekit.errors import InputError, suggestion
-from noisekit.train import architectures
-from noisekit.train.architectures import Config
+from noisekit.train import architectures, require_training_extra
+from noisekit.train.configs import Config, from_json, merged, nodes, require_inert, to_json
 
 Side = Annotated[int, Field(ge=32, le=8192)]
+MaskForm = Literal["polygons", "bitmaps"]
+
+
+class _Parts(BaseModel):
+    """Configs are MMDetection's, in the form of `configs.to_json`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: Config
+    backbone: str | None  # names the starting weights; see `backbones`
+    masks: MaskForm | None  # how the model takes them, if it does
+    train_pipeline: list[Config]
+    test_pipeline: list[Config]
+    optim_wrapper: Config
+    param_scheduler: list[Config]
+    batch_size: int
+
+    @model_validator(mode="after")
+    def _inert(self) -> Self:
+        require_inert([self.model, self.train_pipeline, self.test_pipeline, self.optim_wrapper, self.param_scheduler])
+        return self
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        """The limits on a test image's longer and shorter side."""
+        scales = (
+            node["scale"] for node in nodes(from_json(self.test_pipeline)) if isinstance(node.get("scale"), tuple)
+        )
+        return next(((max(scale), min(scale)) for scale in scales), None)
+
+
+class Blueprint(_Parts):
+    """A named recipe or a user's config, before it meets a dataset."""
+
+    detector: str
+    base_batch_size: int | None = None  # the learning rate is for this batch, and scales with it
+    epochs: int | None = None
+    iterations: int | None = None
+    repeats: int = 1  # passes over the data in one of the schedule's epochs
+    drops: tuple[int, ...] | None = (
+        None  # in place of `param_scheduler`: epochs that divide the rate by 10, or a cosine
+    )
+    score_epoch: int | None = None
+    curve_points: int = 12  # at most, on the curves of AP by epoch
+    notes: list[str] = []
+
+
+class Recipe(_Parts):
+    """All that decides a training but its data and seed. Time is in steps."""
+
+    steps: int
+    kept_step: int  # the weights after this step are the result
+    score_every: int | None  # steps between scores on train and validation labels
+    schedule_steps: int  # the length that `param_scheduler` was written for; it is stretched to `steps`
+    schedule_epoch: int  # steps in one of its epochs
+
+
+def _named(model: Config, size: tuple[int, int], **others: Any) -> Blueprint:
+    resize, pack = {"type": "Resize", "scale": size, "keep_ratio": True}, {"type": "PackDetInputs"}
+    pipelines = {"train_pipeline": [resize, {"type": "RandomFlip", "prob": 0.5}, pack], "test_pipeline": [resize, pack]}
+    return Blueprint(model=model, masks="polygons", param_scheduler=[], **to_json(pipelines), **others)
+
+
+_SGD = {"type": "SGD", "lr": 0.02, "momentum": 0.9, "weight_decay": 1e-4}
+
+RECIPES = {
+    "tiny": _named(
+        architectures.mask_rcnn_r18(),
+        (160, 160),
+        detector="narrow Mask R-CNN, ResNet-18 from ImageNet",
+        backbone="timm/resnet18.a1_in1k",
+        batch_size=4,
+        optim_wrapper={
+            "optimizer": {"type": "AdamW", "lr": 2e-3, "weight_decay": 0.05, "fused": True},
+            "paramwise_cfg": {"custom_keys": {"backbone": {"lr_mult": 0.3}}},
+        },
+        iterations=300,
+        drops=(),
+        curve_points=4,
+    ),
+    "standard": _named(
+        architectures.mask_rcnn_r50(),
+        (1333, 800),
+        detector="Mask R-CNN R50-FPN from ImageNet",
+        backbone="timm/resnet50.a1_in1k",
+        batch_size=2,
+        base_batch_size=16,
+        optim_wrapper={"optimizer": _SGD},
+        epochs=12,
+        drops=(8, 11),
+    ),
+    "paper": _named(
+        architectures.mask_rcnn_r50_scratch(),
+        (1333, 800),
+        detector="Mask R-CNN R50-FPN with GroupNorm, from random weights",
+        backbone=None,
+        batch_size=2,
+        optim_wrapper={"optimizer": _SGD, "paramwise_cfg": {"norm_decay_mult": 0.0}},
+        epochs=73,
+        drops=(65, 71),
+        score_epoch=66,
+        curve_points=73,
+    ),
+}
 
 
 class RecipeOptions(BaseModel):
-    """The `recipe` of a sweep file. What is not set comes from the named recipe."""
+    """The `recipe` of a sweep file. What is not set comes from the named recipe, or from the config."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -26,6 +130,7 @@ class RecipeOptions(BaseModel):
     batch_size: PositiveInt | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     score_epoch: PositiveInt | None = None
+    config: Blueprint | None = None  # filled in from the file that `name` gives, where that file is
 
     @model_validator(mode="before")
     @classmethod
@@ -40,8 +145,8 @@ class RecipeOptions(BaseModel):
     @field_validator("name")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in RECIPES:
-            raise ValueError(f"There is no recipe {name!r}. {suggestion(name, RECIPES)}")
+        if name not in RECIPES and not name.endswith(".py"):
+            raise ValueError(f"There is no recipe {name!r}. {suggestion(name, RECIPES)} A config's name ends in .py.")
         return name
 
     @model_validator(mode="after")
@@ -50,120 +155,92 @@ class RecipeOptions(BaseModel):
             raise ValueError("Set `epochs` or `iterations`, not both.")
         return self
 
+    def with_config_read(self) -> Self:
+        """This runs the config file, so it is done only for a sweep file on this machine, never for a stored one."""
+        if self.name in RECIPES:
+            return self
+        require_training_extra()
+        from noisekit.train.user_config import read_config
 
-class Recipe(BaseModel):
-    """All that decides a training but its data and seed. Configs are MMDetection's, and time is in steps."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    model: Config
-    backbone: str | None  # a key of BACKBONES
-    train_pipeline: list[Config]
-    test_pipeline: list[Config]
-    optim_wrapper: Config
-    param_scheduler: list[Config]
-    batch_size: int
-    steps: int
-    kept_step: int  # the weights after this step are the result
-    score_every: int | None  # steps between scores on train and validation labels
+        return self.model_copy(update={"name": PurePath(self.name).name, "config": read_config(self.name)})
 
     @property
-    def image_size(self) -> tuple[int, int]:
-        """The limits on an image's longer and shorter side."""
-        scale = next(step["scale"] for step in self.test_pipeline if "scale" in step)
-        return max(scale), min(scale)
+    def blueprint(self) -> Blueprint:
+        if not (blueprint := RECIPES.get(self.name) or self.config):
+            raise InputError(f"recipe: {self.name} was not read where the sweep was submitted. Submit it again.")
+        return blueprint
 
 
-@dataclass(frozen=True)
-class _Named:
-    detector: str
-    model: Callable[[int], Config]
-    backbone: str | None
-    image_size: tuple[int, int]
-    batch_size: int
-    learning_rate: Callable[[int], float]  # of the batch size
-    optim_wrapper: Config
-    iterations: int | None = None
-    epochs: int = 1
-    drops: tuple[int, ...] = ()  # epochs at which the rate is divided by 10; without any it follows a cosine
-    score_epoch: int | None = None
-
-
-_SGD = {"type": "SGD", "momentum": 0.9, "weight_decay": 1e-4}
-
-RECIPES = {
-    "tiny": _Named(
-        "narrow Mask R-CNN, ResNet-18 from ImageNet",
-        architectures.mask_rcnn_r18,
-        "timm/resnet18.a1_in1k",
-        image_size=(160, 160),
-        batch_size=4,
-        learning_rate=lambda batch: 2e-3,
-        optim_wrapper={
-            "optimizer": {"type": "AdamW", "weight_decay": 0.05, "fused": True},
-            "paramwise_cfg": {"custom_keys": {"backbone": {"lr_mult": 0.3}}},
-        },
-        iterations=300,
-    ),
-    "standard": _Named(
-        "Mask R-CNN R50-FPN from ImageNet",
-        architectures.mask_rcnn_r50,
-        "timm/resnet50.a1_in1k",
-        image_size=(1333, 800),
-        batch_size=2,
-        learning_rate=lambda batch: 0.02 * batch / 16,
-        optim_wrapper={"optimizer": _SGD},
-        epochs=12,
-        drops=(8, 11),
-    ),
-    "paper": _Named(
-        "Mask R-CNN R50-FPN with GroupNorm, from random weights",
-        architectures.mask_rcnn_r50_scratch,
-        None,
-        image_size=(1333, 800),
-        batch_size=2,
-        learning_rate=lambda batch: 0.02,
-        optim_wrapper={"optimizer": _SGD, "paramwise_cfg": {"norm_decay_mult": 0.0}},
-        epochs=73,
-        drops=(65, 71),
-        score_epoch=66,
-    ),
-}
-
-
-def flatten(options: RecipeOptions, *, classes: int, masks: bool, images: int) -> Recipe:
+def flatten(options: RecipeOptions, *, classes: int, masks: bool, images: int, val: bool = False) -> Recipe:
     """The recipe for a training set. A schedule of another length keeps its proportions."""
-    named = RECIPES[options.name]
-    batch_size = options.batch_size or named.batch_size
+    blueprint = options.blueprint
+    batch_size = options.batch_size or blueprint.batch_size
     epoch = math.ceil(images / batch_size)
-    steps = options.iterations or (options.epochs or 0) * epoch or named.iterations or named.epochs * epoch
+    own_steps = blueprint.iterations or (blueprint.epochs or 1) * epoch
+    steps = options.iterations or (options.epochs or 0) * epoch or own_steps
 
-    def step_at(named_epoch: int) -> int:
-        return math.ceil(steps * named_epoch / named.epochs)
+    def step_at(own_epoch: int | None) -> int:
+        return math.ceil(steps * own_epoch * epoch / own_steps) if own_epoch else steps
 
-    kept_step = (options.score_epoch or 0) * epoch or step_at(named.score_epoch or named.epochs)
+    kept_step = (options.score_epoch or 0) * epoch or step_at(blueprint.score_epoch)
     if kept_step > steps:
         raise InputError(f"recipe.score_epoch: training ends at epoch {steps / epoch:.3g}. Choose an earlier one.")
-
-    warm_up = min(500, steps // 10)
-    schedule: list[Config] = [{"type": "LinearLR", "start_factor": 0.001, "end": warm_up}] if warm_up > 1 else []
-    if named.drops:
-        schedule.append({"type": "MultiStepLR", "milestones": list(map(step_at, named.drops)), "gamma": 0.1})
-    else:
-        schedule.append({"type": "CosineAnnealingLR", "begin": warm_up, "end": steps, "eta_min": 0.0})
-
-    rate = options.learning_rate or named.learning_rate(batch_size)
-    size = sorted(options.image_size or named.image_size, reverse=True)
-    resize, pack = {"type": "Resize", "scale": size, "keep_ratio": True}, {"type": "PackDetInputs"}
+    scale = batch_size / (blueprint.base_batch_size or batch_size)
+    rate = options.learning_rate or blueprint.optim_wrapper["optimizer"]["lr"] * scale
+    has_curves = val or blueprint.score_epoch
     return Recipe(
-        model=named.model(classes) if masks else architectures.without_masks(named.model(classes)),
-        backbone=named.backbone,
-        train_pipeline=[resize, {"type": "RandomFlip", "prob": 0.5}, pack],
-        test_pipeline=[resize, pack],
-        optim_wrapper=architectures.merged(named.optim_wrapper, {"optimizer": {"lr": rate}}),
-        param_scheduler=[stage | {"by_epoch": False} for stage in schedule],
+        model=_for_dataset(blueprint, classes, masks),
+        backbone=blueprint.backbone,
+        masks=blueprint.masks if masks else None,
+        train_pipeline=_resized(blueprint.train_pipeline, blueprint, options.image_size),
+        test_pipeline=_resized(blueprint.test_pipeline, blueprint, options.image_size),
+        optim_wrapper=merged(blueprint.optim_wrapper, {"optimizer": {"lr": rate}}),
+        param_scheduler=blueprint.param_scheduler
+        if blueprint.drops is None
+        else _schedule(steps, list(map(step_at, blueprint.drops))),
         batch_size=batch_size,
         steps=steps,
         kept_step=kept_step,
-        score_every=epoch if named.score_epoch else None,
+        score_every=epoch * math.ceil(steps / epoch / blueprint.curve_points) if has_curves else None,
+        schedule_steps=own_steps if blueprint.drops is None else steps,
+        schedule_epoch=epoch * blueprint.repeats,
     )
+
+
+def _schedule(steps: int, drops: list[int]) -> list[Config]:
+    warm_up = min(500, steps // 10)
+    stages: list[Config] = [{"type": "LinearLR", "start_factor": 0.001, "end": warm_up}] if warm_up > 1 else []
+    if drops:
+        stages.append({"type": "MultiStepLR", "milestones": drops, "gamma": 0.1})
+    else:
+        stages.append({"type": "CosineAnnealingLR", "begin": warm_up, "end": steps, "eta_min": 0.0})
+    return [stage | {"by_epoch": False} for stage in stages]
+
+
+def _for_dataset(blueprint: Blueprint, classes: int, masks: bool) -> Config:
+    model = copy.deepcopy(blueprint.model)
+    if blueprint.masks and not masks:
+        if model["type"] not in ("MaskRCNN", "CascadeRCNN"):
+            raise InputError(f"recipe: {model['type']} learns masks, and the training labels have none.")
+        model["roi_head"] = {key: value for key, value in model["roi_head"].items() if not key.startswith("mask_")}
+    # Proposals and semantic heads have classes of their own.
+    own = [id(node) for key in ("rpn_head", "semantic_head") for node in nodes(model.get(key))]
+    for node in nodes(model):
+        for key in ("num_classes", "num_things_classes"):
+            if key in node and id(node) not in own:
+                if isinstance(weights := node.get("loss_cls", {}).get("class_weight"), list):
+                    node["loss_cls"]["class_weight"] = weights[:1] * classes + weights[node[key] :]
+                node[key] = classes
+    return model
+
+
+def _resized(pipeline: list[Config], blueprint: Blueprint, size: tuple[int, int] | None) -> list[Config]:
+    if size is None:
+        return pipeline
+    steps = from_json(pipeline)
+    resizes = [step for step in steps if step["type"] == "Resize"]
+    sized = [node for node in nodes(steps) if node.keys() & {"scale", "scales", "size", "img_scale", "crop_size"}]
+    if len(resizes) != 1 or sized != resizes:
+        raise InputError(f"recipe.image_size: this {blueprint.detector} sets sizes in several places. Edit its config.")
+    resizes[0]["scale"] = max(size), min(size)
+    return to_json(steps)

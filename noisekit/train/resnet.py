@@ -38,3 +38,7 @@ class CpuConv(nn.Conv2d):
 class CpuResNet(ResNet):
     def __init__(self, conv_cfg: Any = None, **options: Any) -> None:
         super().__init__(conv_cfg=conv_cfg or (None if options.get("dcn") else {"type": CpuConv}), **options)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        """The neck learns, so it gets the layout that suits learning."""
+        return tuple(level.contiguous() if _is_cpu_fp32(level) else level for level in super().forward(x))

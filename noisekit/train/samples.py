@@ -4,7 +4,7 @@ import math
 import random
 import signal
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,14 @@ from torch.utils.data import DataLoader, Dataset
 from noisekit.data.annotations import Image, corners
 from noisekit.data.pictures import Split
 from noisekit.data.polygons import starts_of
+from noisekit.errors import InputError
 from noisekit.files import digest
-from noisekit.train.architectures import Config
+from noisekit.train.configs import Config, from_json
+from noisekit.train.recipes import MaskForm
 
 Ticket = tuple[int, int]  # an image, and the seed of its augmentation
 MAX_LOADERS = 8
+MAX_REFUSALS = 1000
 
 
 def seed_for(*purpose: int | str) -> int:
@@ -58,42 +61,62 @@ def batch_order(images: tuple[Image, ...], batch_size: int, seed: int, start: in
 
 
 class Samples(Dataset[Any]):
-    """Images and their objects, through a pipeline. Images without objects stay; crowds are not learnt.
+    """Images and their objects, through a pipeline. Images without objects stay; crowds are not learnt."""
 
-    Masks stay polygons, so that noise of under a pixel survives resizing.
-    """
-
-    def __init__(self, split: Split, pipeline: list[Config]) -> None:
+    def __init__(self, split: Split, pipeline: list[Config], masks: MaskForm | None = None) -> None:
         labels = split.labels.take(~split.labels.crowd)
         labels = labels.take(np.argsort(labels.image, kind="stable"))
-        self.pictures = split.pictures
+        self.pictures, self.masks = split.pictures, masks
         self.starts = starts_of(np.bincount(labels.image, minlength=len(labels.images)))
-        self.boxes, self.classes, self.outlines = corners(labels.boxes), labels.label, labels.outlines()
+        self.boxes, self.classes = corners(labels.boxes), labels.label
+        self.outlines = labels.outlines() if masks else None
         register_all_modules()
-        self.pipeline = Compose(
-            [step | {"scale": tuple(step["scale"])} if "scale" in step else step for step in pipeline]
-        )
+        self.transforms = Compose(from_json(pipeline)).transforms
+
+    def __len__(self) -> int:
+        return len(self.pictures)
 
     def __getitem__(self, ticket: Ticket) -> Any:
         index, seed = ticket
         np.random.seed(seed)
         random.seed(seed)
+        return self._through(index, self.transforms)
+
+    def _through(self, index: int, transforms: list[Any]) -> Any:
+        """A transform may refuse a sample, as a crop that holds nothing does. Another image then takes its place."""
+        for _ in range(MAX_REFUSALS):
+            sample = self._read(index)
+            for transform in transforms:
+                if _mixes(transform):
+                    plain = list(takewhile(lambda each: not _mixes(each), transforms))
+                    others = np.atleast_1d(transform.get_indexes(self)).tolist()
+                    sample["mix_results"] = [self._through(other % len(self), plain) for other in others]
+                if (sample := transform(sample)) is None:
+                    break
+            else:
+                return sample
+            index = np.random.randint(len(self))
+        raise InputError(f"The recipe's pipeline refused {MAX_REFUSALS} images in a row. Check its filters and crops.")
+
+    def _read(self, index: int) -> dict[str, Any]:
         pixels = np.ascontiguousarray(self.pictures[index].pixels()[..., ::-1])  # MMDetection starts from BGR
         rows = np.arange(self.starts[index], self.starts[index + 1])
-        # An object without a mask gets a single point, which the mask head passes over.
-        masks = [list(map(np.array, rings or [[0.0] * 6])) for rings in self.outlines.take(rows).to_lists()]
-        return self.pipeline(
-            {
-                "img": pixels,
-                "img_id": index,
-                "img_shape": pixels.shape[:2],
-                "ori_shape": pixels.shape[:2],
-                "gt_bboxes": HorizontalBoxes(self.boxes[rows], dtype=torch.float32),
-                "gt_bboxes_labels": self.classes[rows],
-                "gt_ignore_flags": np.zeros(len(rows), bool),
-                "gt_masks": PolygonMasks(masks, *pixels.shape[:2]),
-            }
-        )
+        sample = {
+            "img": pixels,
+            "img_id": index,
+            "img_shape": pixels.shape[:2],
+            "ori_shape": pixels.shape[:2],
+            "scale_factor": (1.0, 1.0),
+            "gt_bboxes": HorizontalBoxes(self.boxes[rows], dtype=torch.float32),
+            "gt_bboxes_labels": self.classes[rows],
+            "gt_ignore_flags": np.zeros(len(rows), bool),
+        }
+        if self.outlines is not None:
+            # An object without a mask gets a single point, which the mask head passes over.
+            rings = [list(map(np.array, own or [[0.0] * 6])) for own in self.outlines.take(rows).to_lists()]
+            polygons = PolygonMasks(rings, *pixels.shape[:2])
+            sample["gt_masks"] = polygons.to_bitmap() if self.masks == "bitmaps" else polygons
+        return sample
 
     def batches(self, order: Iterable[list[Ticket]], device: torch.device) -> Iterator[Any]:
         """A GPU is fed by other processes. On a CPU they would only take cores from the model."""
@@ -102,6 +125,11 @@ class Samples(Dataset[Any]):
             self, batch_sampler=order, collate_fn=pseudo_collate, num_workers=workers, worker_init_fn=_outlast_signals
         )
         return iter(loader)
+
+
+def _mixes(transform: Any) -> bool:
+    """Whether it needs other images, as a mosaic does. The cached kinds bring their own."""
+    return hasattr(transform, "get_indexes") and not hasattr(transform, "results_cache")
 
 
 def _outlast_signals(worker: int) -> None:

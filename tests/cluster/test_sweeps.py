@@ -11,6 +11,7 @@ from noisekit.store import open_store
 from tests.cluster.conftest import S3
 from tests.cluster.control_plane import NAMESPACE
 from tests.support.minio import wait_for
+from tests.support.official import write_cityscapes, zip_each
 from tests.support.sweeps import noisekit, noisekit_json, write_sweep
 
 RECIPE = {"name": "tiny", "image_size": 64, "iterations": 20, "batch_size": 2}
@@ -47,7 +48,7 @@ def test_a_submitted_sweep_equals_a_local_one(cluster, tmp_path):
         return [step["detail"] for step in api.status(sweep)["steps"] if step["phase"] == "Pending" and step["detail"]]
 
     assert "Insufficient nvidia.com/gpu" in wait_for(waiting, "a level to wait for a GPU", 200, 1)[0]
-    assert "Insufficient nvidia.com/gpu" in cluster.make("status", SWEEP=sweep).stdout
+    assert "uniform-2.5-seed-0" in cluster.make("status", SWEEP=sweep).stdout
     followed = cluster.make("logs", "--follow", SWEEP=sweep).stdout
     phase, steps = ended(workflow)
     assert (phase, list(steps)) == ("Succeeded", ["plan", *(f"uniform-{n}-seed-0" for n in (0, 2.5, 5)), "aggregate"])
@@ -99,7 +100,11 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
     fates = {0: delete, 1: lambda pod: pod.signal(signal.SIGKILL)}
     struck, killed, percents = {}, set(), set()
 
+    def observe(status):
+        percents.update(step["percent"] for step in status["steps"])
+
     def harass():
+        observe(api.status(sweep))
         for run, fate in fates.items():
             if run not in struck and (step := checkpoint_step(run)):
                 fate(pod := cluster.pods(workflow, f"radial-{2 * run}-")[0])
@@ -112,7 +117,7 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
 
     wait_for(harass, "each level to be struck", 400, 0.3)
     status = api.wait(
-        workflow, timeout=500, observe=lambda now: percents.update(step["percent"] for step in now["steps"])
+        workflow, timeout=500, observe=observe
     )
     steps = {step["step"]: step for step in status["steps"]}
     assert (status["phase"], attempts(steps)) == (
@@ -178,7 +183,8 @@ def scheduled(cluster, tmp_path):
 
 
 def test_a_schedule_fires_adds_a_seed_and_pools_it(cluster, scheduled):
-    assert ended(first := cluster.submit(scheduled))[0] == "Succeeded"
+    first = cluster.submit(scheduled)
+    assert ended(first)[0] == "Succeeded"
     cluster.make("schedule", SWEEP=scheduled)
     cluster.make("schedule", "--max-seeds", 2, SWEEP=scheduled, CRON="* * * * *")
 
@@ -195,3 +201,14 @@ def test_a_schedule_fires_adds_a_seed_and_pools_it(cluster, scheduled):
     before, after = summary_of(cluster, first), summary_of(cluster, rerun)
     assert [run["seed"] for run in after["runs"]] == [0, 0, 1, 1] and after["runs"][:2] == before["runs"]
     assert b"The interval comes from 2 seeds" in cluster.store.get(f"reports/{rerun}/index.html")
+
+
+def test_a_pod_builds_a_dataset_from_zip_files_on_s3(cluster, tmp_path):
+    message = cluster.make("submit", status=2, SWEEP="cityscapes-radial").stderr
+    assert "noisekit data cityscapes gtFine_trainvaltest.zip leftImg8bit_trainvaltest.zip --namespace noisekit" in message
+    raw = open_store("s3://noisekit/downloads", S3)
+    for archive in zip_each(write_cityscapes(tmp_path / "tree"), tmp_path):
+        raw.put(archive.name, archive.read_bytes())
+    phase, steps = ended(noisekit_json("data", "cityscapes", raw.uri(), "--pod")["workflow"])
+    assert (phase, list(steps)) == ("Succeeded", ["data"])
+    assert "6 runs, 6 to train" in cluster.make("submit", "--dry-run", SWEEP="cityscapes-radial").stderr

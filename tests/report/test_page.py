@@ -45,6 +45,8 @@ def study():
         missing={},
         curves=[Curves(level, 0, [{"step": 1, "loss": 2}, {"step": 10, "loss": 1}], scores) for level in LEVELS],
         size_counts={"train": counts, "test": counts},
+        box_size_counts={"train": counts, "test": counts},
+        kept_step=10,
         findings=["<i>finding</i>"],
         facts={"Seeds": "0, 1, 2"},
         examples=[

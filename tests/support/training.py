@@ -12,7 +12,7 @@ def recipe_of(name, images=6, classes=3, **options):
 
 
 def first_batch(split, recipe):
-    return next(Samples(split, recipe.train_pipeline).batches([[(0, 0), (1, 1)]], CPU))
+    return next(Samples(split, recipe.train_pipeline, recipe.masks).batches([[(0, 0), (1, 1)]], CPU))
 
 
 class Supervisor:

@@ -63,7 +63,7 @@ def test_overrides(path, monkeypatch, tmp_path_factory):
         ("seeds=[]", "seeds: The list is empty."),
         ("recipe.iterations=0", "recipe.iterations: this should be greater than 0"),
         ("recipe={name: tiny, epochs: 1, iterations: 1}", "recipe: Set `epochs` or `iterations`, not both."),
-        ("dataset.test=", "dataset: Give both `train` and `test`"),
+        ("dataset.test=", "dataset: Give `train`, and either `test` or a share"),
         (f"seeds={list(range(400))}", "1200 runs, and a sweep has at most 1000"),
         ("levels", "write it as KEY=VALUE"),
     ],

@@ -27,7 +27,7 @@ def test_an_epoch_holds_each_image_once_and_any_step_can_be_the_first():
 
 
 def test_a_sample_keeps_its_box_and_mask_together_through_a_flip(shapes):
-    samples = Samples(shapes, recipe_of("tiny", image_size=128).train_pipeline)
+    samples = Samples(shapes, recipe_of("tiny", image_size=128).train_pipeline, "polygons")
     flips = set()
     for seed in range(6):
         sample = samples[0, seed]["data_samples"]

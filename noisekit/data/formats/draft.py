@@ -1,0 +1,91 @@
+"""Where a reader's files come from, and the COCO document that it fills."""
+
+import codecs
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import Any, Protocol
+
+import msgspec
+
+from noisekit.data.coco import CocoFile, class_name, parse_coco
+
+THREADS = 16  # the files may be on S3
+
+
+class Folder(Protocol):
+    def uri(self, key: str = "") -> str: ...
+    def get(self, key: str) -> bytes: ...
+    def exists(self, key: str) -> bool: ...
+    def list(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    labels: Folder
+    file: str | None  # the one file in `labels` that was named, if it was a file
+    images: Callable[[], Folder]  # for formats that do not state an image's name or size
+    above: Callable[[], Sequence[Folder]] = tuple  # the nearest few folders, for a list of class names
+
+    @property
+    def uri(self) -> str:
+        return self.labels.uri(self.file or "")
+
+    def names(self) -> list[str]:
+        return visible(self.labels.list())
+
+    def read(self, name: str) -> bytes:
+        return self.labels.get(name).removeprefix(codecs.BOM_UTF8)
+
+    def read_all(self, names: list[str]) -> Iterator[tuple[str, str, bytes]]:
+        """Each file's name, its place for messages, and its bytes."""
+        with ThreadPoolExecutor(THREADS) as pool:
+            for first in range(0, len(names), 256):
+                batch = names[first : first + 256]
+                yield from zip(batch, map(self.labels.uri, batch), pool.map(self.read, batch), strict=True)
+
+
+def visible(names: Iterable[str]) -> list[str]:
+    """Without what macOS and editors leave about."""
+    return sorted(name for name in names if not any(part.startswith((".", "__MACOSX")) for part in name.split("/")))
+
+
+def base_name(path: str) -> str:
+    return PurePosixPath(path.replace("\\", "/")).name
+
+
+@dataclass
+class Draft:
+    name: str
+    classes: dict[str, int] = field(default_factory=dict)
+    images: list[dict[str, Any]] = field(default_factory=list)
+    objects: list[msgspec.Raw] = field(default_factory=list)
+    repairs: Counter[str] = field(default_factory=Counter)
+
+    def add_class(self, name: str) -> int:
+        return self.classes.setdefault(class_name(name), len(self.classes) + 1)
+
+    def add_image(self, file_name: str, width: int, height: int) -> None:
+        self.images.append({"id": len(self.images) + 1, "file_name": file_name, "width": width, "height": height})
+
+    def add_object(self, name: str, bbox: list[float], segmentation: Any = None, **extra: Any) -> None:
+        """To the latest image."""
+        ids = {"id": len(self.objects) + 1, "image_id": len(self.images), "category_id": self.add_class(name)}
+        record = {**ids, "bbox": bbox, "segmentation": segmentation or [], "iscrowd": 0, **extra}
+        self.objects.append(msgspec.Raw(msgspec.json.encode(record)))
+
+    def finish(self) -> CocoFile:
+        categories = [{"id": number, "name": name} for name, number in self.classes.items()]
+        document = {"images": self.images, "categories": categories, "annotations": self.objects}
+        file = parse_coco(msgspec.json.encode(document), self.name)
+        # These formats state no areas, so measuring them is no repair.
+        own = {what: count for what, count in file.repairs.items() if not what.startswith("areas")}
+        return replace(file, repairs=dict(+self.repairs) | own)
+
+
+def box_around(coordinates: Sequence[float]) -> list[float]:
+    """Of [x0, y0, x1, y1, ...]."""
+    x, y = coordinates[::2], coordinates[1::2]
+    return [min(x), min(y), max(x) - min(x), max(y) - min(y)]

@@ -1,0 +1,141 @@
+"""Users' data, wherever it is: in a folder, on S3, or inside a zip file in either."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from noisekit.data.coco import CocoFile
+from noisekit.data.formats import Format, read_annotations
+from noisekit.data.formats.draft import Source
+from noisekit.errors import InputError
+from noisekit.store import Entry, MissingKeyError, Store, open_store
+
+MAX_ANNOTATION_BYTES = 4 * 2**30
+# A folder of labels, and the folder that holds their images in that format's usual layout.
+IMAGE_FOLDERS = {"labels": "images", "Annotations": "JPEGImages", "gtFine": "leftImg8bit"}
+
+
+class _RemoteFile(io.RawIOBase):
+    """A key as a file that can seek, so that a zip file is read in place."""
+
+    def __init__(self, store: Store, key: str) -> None:
+        self.store, self.key, self.at, self.size = store, key, 0, store.size(key)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.at = max(0, offset + (0, self.at, self.size)[whence])
+        return self.at
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.store.get(self.key, self.at, len(buffer)) if self.at < self.size else b""
+        buffer[: len(data)] = data
+        self.at += len(data)
+        return len(data)
+
+
+class ZipFolder(Store):
+    """A folder inside a zip file. It cannot be written to."""
+
+    def __init__(self, holder: Store, name: str, inner: str) -> None:
+        self.where, self.prefix = holder.uri(name), f"{inner}/" if inner else ""
+        try:
+            self.archive = zipfile.ZipFile(holder.path(name) or io.BufferedReader(_RemoteFile(holder, name), 2**18))
+        except (zipfile.BadZipFile, OSError) as error:
+            raise InputError(f"{self.where}: cannot read it ({error}). Download it again.") from None
+
+    def uri(self, key: str = "") -> str:
+        return f"{self.where}/{self.prefix}{key}".rstrip("/")
+
+    def get(self, key: str, offset: int = 0, length: int | None = None) -> bytes:
+        try:
+            return self.archive.read(self.prefix + key)[offset:][:length]
+        except KeyError:
+            raise MissingKeyError(f"{self.uri(key)} does not exist.") from None
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
+            raise InputError(f"{self.uri(key)}: cannot unpack it ({error}). Unzip or download it again.") from None
+
+    def size(self, key: str) -> int:
+        return self.archive.getinfo(self.prefix + key).file_size
+
+    def exists(self, key: str) -> bool:
+        return self.prefix + key in self.archive.NameToInfo
+
+    def list(self, folder: str = "") -> dict[str, Entry]:
+        prefix = self.prefix + (f"{folder}/" if folder else "")
+        found = [each for each in self.archive.infolist() if each.filename.startswith(prefix) and not each.is_dir()]
+        return {each.filename.removeprefix(prefix): Entry(each.file_size, None) for each in found}
+
+    def put(self, key: str, data: bytes) -> None:
+        raise InputError(f"{self.where} cannot be written to.")
+
+    create = put
+
+    def delete(self, keys: Iterable[str]) -> None:
+        self.put("", b"")
+
+
+def _split(location: str) -> tuple[str, str]:
+    """The folder above a location, and its last name."""
+    if "://" not in location:
+        path = Path(location).expanduser().absolute()
+        return str(path.parent), path.name
+    scheme, _, rest = location.rstrip("/").partition("://")
+    above, _, name = rest.rpartition("/")
+    return (f"{scheme}://{above}", name) if above else (location, "")
+
+
+def open_folder(location: str | Path, near: Store | None = None) -> Store:
+    """An `s3://` location is on the same server as `near`."""
+    opener = near.beside if near else open_store
+    if zipped := re.fullmatch(r"(.*?\.zip)(?:/(.*))?", str(location).rstrip("/"), re.IGNORECASE):
+        above, name = _split(zipped[1])
+        if (holder := opener(above)).exists(name):
+            return ZipFolder(holder, name, zipped[2] or "")
+    return opener(str(location))
+
+
+def _folder_and_file(location: str, near: Store | None) -> tuple[str, str | None]:
+    above, name = _split(location)
+    if name and not name.lower().endswith(".zip") and open_folder(above, near).exists(name):
+        return above, name
+    return location, None
+
+
+def usual_images(annotations: str, near: Store | None = None) -> str:
+    """Where a format keeps its images: in the folder that pairs with that of the labels, or else beside them."""
+    parts = (folder := _folder_and_file(annotations, near)[0]).rstrip("/").split("/")
+    for index in reversed(range(max(0, len(parts) - 3), len(parts))):
+        if parts[index] in IMAGE_FOLDERS:
+            paired = "/".join([*parts[:index], IMAGE_FOLDERS[parts[index]], *parts[index + 1 :]])
+            if open_folder(paired, near).list():
+                return paired
+    return folder
+
+
+def read_labels(
+    annotations: str | Path, images: str | Path | None = None, chosen: Format | None = None, near: Store | None = None
+) -> CocoFile:
+    """Annotations in any format that noisekit reads, from a file or a folder."""
+    location, file = _folder_and_file(str(annotations), near)
+    folder = open_folder(location, near)
+    if file is None and not folder.list():
+        raise InputError(f"{annotations}: there is no such file, and no folder of that name with files in it.")
+    if file and folder.size(file) > MAX_ANNOTATION_BYTES:
+        raise InputError(f"{annotations} is over {MAX_ANNOTATION_BYTES >> 30} GB. Split it, or take a subset.")
+    parent = _split(location)[0]
+    source = Source(
+        folder,
+        file,
+        images=lambda: open_folder(images or usual_images(str(annotations), near), near),
+        above=lambda: [open_folder(each, near) for each in (parent, _split(parent)[0])],
+    )
+    return read_annotations(source, chosen)
