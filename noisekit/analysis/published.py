@@ -98,7 +98,8 @@ def compare(results: Sequence[Result], dataset: str, noise: str) -> list[Compari
         line = pooled([point for point in points if low <= point.level <= high])
         ours = line.fit(kind, metric, class_name) if line else None
         constant, slope = (
-            _overlaps(ours or _NO_INTERVALS, {**printed, **(fault.corrected or {})}, name) for name in ("constant", "slope")
+            _overlaps(ours or _NO_INTERVALS, {**printed, **(fault.corrected or {})}, name)
+            for name in ("constant", "slope")
         )
         comparisons.append(
             Comparison(

@@ -116,9 +116,7 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
         return len(struck) == 2 and len(killed) == 3
 
     wait_for(harass, "each level to be struck", 400, 0.3)
-    status = api.wait(
-        workflow, timeout=500, observe=observe
-    )
+    status = api.wait(workflow, timeout=500, observe=observe)
     steps = {step["step"]: step for step in status["steps"]}
     assert (status["phase"], attempts(steps)) == (
         "Failed",
@@ -205,7 +203,9 @@ def test_a_schedule_fires_adds_a_seed_and_pools_it(cluster, scheduled):
 
 def test_a_pod_builds_a_dataset_from_zip_files_on_s3(cluster, tmp_path):
     message = cluster.make("submit", status=2, SWEEP="cityscapes-radial").stderr
-    assert "noisekit data cityscapes gtFine_trainvaltest.zip leftImg8bit_trainvaltest.zip --namespace noisekit" in message
+    assert (
+        "noisekit data cityscapes gtFine_trainvaltest.zip leftImg8bit_trainvaltest.zip --namespace noisekit" in message
+    )
     raw = open_store("s3://noisekit/downloads", S3)
     for archive in zip_each(write_cityscapes(tmp_path / "tree"), tmp_path):
         raw.put(archive.name, archive.read_bytes())

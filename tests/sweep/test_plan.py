@@ -108,7 +108,7 @@ def test_objects_are_filtered_before_noise_and_empty_images_stay(sweep, tmp_path
         (lambda folder: (folder / "train/0003.jpg").unlink(), "1 of 12 images are missing, such as '0003.jpg'"),
         (lambda folder: (folder / "test/0001.jpg").write_text("no"), "0001.jpg: cannot decode"),
         (lambda folder: shutil.rmtree(folder / "test"), "dataset.test.images"),
-        (lambda folder: (folder / "test.json").unlink(), "test.json: cannot read"),
+        (lambda folder: (folder / "test.json").unlink(), "test.json: there is no such file"),
         (lambda folder: edit_json(folder / "train.json", lambda c: c["images"][0].update(width=300)), "300x256"),
         (lambda folder: edit_json(folder / "train.json", lambda c: c.update(annotations=[])), "no usable objects"),
         (lambda folder: edit_json(folder / "test.json", lambda c: c.update(annotations=[])), "no usable object"),
@@ -164,3 +164,28 @@ def test_a_damaged_shard_is_never_used(sweep, tmp_path, store):
         dataset.load(["train"], tmp_path / "scratch")
     ingest.resolve(source, store)
     assert dataset.load(["train"], tmp_path / "scratch")["train"].pictures[0].pixels().shape == (256, 256, 3)
+
+
+def test_a_seed_splits_off_a_test_set_whatever_the_labels_say(sweep, tmp_path):
+    def images(seed):
+        splits = planned(sweep, "dataset.test=", f"dataset.split={{test: 0.25, val: 0.1, seed: {seed}}}")[
+            1
+        ].manifest.splits
+        return {name: {member.sha256 for member in split.members} for name, split in splits.items()}
+
+    first = images(0)
+    assert {name: len(own) for name, own in first.items()} == {"train": 8, "val": 1, "test": 3}
+    assert len(set.union(*first.values())) == 12
+    edit_json(tmp_path / "train.json", lambda content: content["annotations"].pop())
+    assert images(0) == first != images(1)
+
+
+def test_another_format_in_a_sweep_file_is_the_same_dataset_as_its_conversion(sweep, tmp_path):
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "train").rename(tmp_path / "images")
+    for number in range(12):
+        (tmp_path / f"labels/{number:04d}.txt").write_text(f"0 0.1 0.1 0.{number + 30} 0.1 0.5 0.6")
+    api.convert(tmp_path / "labels", tmp_path / "train.json")
+    held = ["dataset.test=", "dataset.split.test=0.25"]
+    direct = digests(sweep, *held, f"dataset.train={{annotations: {tmp_path}/labels}}")
+    assert direct == digests(sweep, *held, f"dataset.train.images={tmp_path}/images")

@@ -258,6 +258,59 @@ spec:
       expression: lastRetry.exitCode not in ["2", "3", "4"]
       limit: '3'
       retryPolicy: Always
+  - container:
+      args:
+      - data
+      - --outputs
+      - /tmp/outputs
+      - --
+      - '{{inputs.parameters.request}}'
+      command:
+      - noisekit
+      - step
+      env:
+      - name: NOISEKIT_STORE
+        value: s3://amzn-s3-demo-bucket
+      - name: AWS_DEFAULT_REGION
+        value: us-east-1
+      - name: HOME
+        value: /tmp
+      image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
+      resources:
+        limits:
+          memory: 24Gi
+        requests:
+          cpu: 500m
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+      - mountPath: /dev/shm
+        name: shm
+    inputs:
+      parameters:
+      - name: request
+      - name: storage
+    name: data
+    outputs:
+      parameters:
+      - name: outcome
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/outcome
+    podSpecPatch: '{"containers": [{"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}]}'
+    retryStrategy:
+      backoff:
+        duration: 20s
+      expression: lastRetry.exitCode not in ["2", "3", "4"]
+      limit: '3'
+      retryPolicy: Always
   volumes:
   - emptyDir: {}
     name: scratch

@@ -288,6 +288,71 @@ spec:
       expression: lastRetry.exitCode not in ["2", "3", "4"]
       limit: '3'
       retryPolicy: Always
+  - container:
+      args:
+      - data
+      - --outputs
+      - /tmp/outputs
+      - --
+      - '{{inputs.parameters.request}}'
+      command:
+      - noisekit
+      - step
+      env:
+      - name: NOISEKIT_STORE
+        value: s3://noisekit
+      - name: AWS_DEFAULT_REGION
+        value: us-east-1
+      - name: HOME
+        value: /tmp
+      - name: AWS_ENDPOINT_URL_S3
+        value: http://s3.noisekit.svc:9000
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: noisekit-s3
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: noisekit-s3
+      image: localhost/noisekit:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: 500m
+          memory: 2Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+      - mountPath: /dev/shm
+        name: shm
+    inputs:
+      parameters:
+      - name: request
+      - name: storage
+    name: data
+    outputs:
+      parameters:
+      - name: outcome
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/outcome
+    podSpecPatch: '{"containers": [{"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}]}'
+    retryStrategy:
+      backoff:
+        duration: 20s
+      expression: lastRetry.exitCode not in ["2", "3", "4"]
+      limit: '3'
+      retryPolicy: Always
   volumes:
   - emptyDir: {}
     name: scratch
