@@ -18,7 +18,7 @@ export SWEEP CRON
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo run submit schedule status logs report image push cluster-up deploy s3-keys render \
-	test test-cluster test-image lint format pins
+	test test-cluster test-image bench bench-gpu lint format pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -83,12 +83,19 @@ test-cluster: $(READY) ## Test on a real API server, scheduler and Argo controll
 test-image: $(READY) ## Build the image with buildah, and train in it (Debian, as root)
 	$(BIN)/pytest tests/image $(ARGS)
 
+bench: $(READY) ## Time noisekit beside its peers; ARGS names some, such as `scale` or `parity`
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: $(READY) ## The parity tests and the training benchmark, which use a GPU where there is one
+	$(BIN)/pytest tests/train/test_parity.py
+	$(BIN)/python -m benchmarks training
+
 # The checkers need the package as it is installed, with pipelines/ inside noisekit/.
 lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint/noisekit && mkdir -p build/lint && cp -R noisekit build/lint/ && cp -R pipelines build/lint/noisekit/
-	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml noisekit ../../images
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml noisekit ../../images ../../benchmarks
 	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 format: $(READY) ## Format the code

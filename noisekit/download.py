@@ -23,7 +23,8 @@ def download(
 ) -> None:
     """Fetch each URL to its path. A file gets its name only once it passes `check`, so what is there is done."""
     todo = {url: path for url, path in files.items() if not path.exists()}
-    local, failures = threading.local(), []
+    local = threading.local()
+    failures: list[NoisekitError] = []
 
     def fetch(url: str) -> None:
         if len(failures) >= THREADS:  # the server is gone, not just a file

@@ -205,7 +205,7 @@ def workflow(slug: str, sweep: str) -> Manifest:
 
 def data_workflow(name: str, request: str) -> Manifest:
     arguments = {"request": request, "storage": "16Gi"}  # room for the largest, Cityscapes
-    own = _of_sweep(name, name, 0) | {"arguments": arguments}
+    own: Manifest = _of_sweep(name, name, 0) | {"arguments": arguments}
     return Workflow(generate_name=f"{name}-", entrypoint="data", **own).to_dict()
 
 

@@ -65,7 +65,7 @@ def collect(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None
         size_counts={name: split.size_counts for name, split in splits.items()},
         box_size_counts={name: split.box_size_counts for name, split in splits.items()},
         findings=manifest.findings,
-        facts=_facts(plan, dataset, list(records.values()), size),
+        facts=_facts(plan, dataset, records, size),
         paper=beside_paper(plan, manifest, scored, by_boxes) if plan.paper else None,
     )
     return Collected(study, dataset, results, missing)
@@ -113,7 +113,12 @@ def _examples(plan: Plan, dataset: Dataset) -> list[examples.Example]:
     return chosen
 
 
-def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> dict[str, str]:
+def _facts(plan: Plan, dataset: Dataset, by_run: dict[Run, Record], size: str) -> dict[str, str]:
+    records, timings = (
+        by_run.values(),
+        list(filter(None, (RunFolder(dataset.store, plan, run).timing() for run in by_run))),
+    )
+    outside = 1 - sum(each.in_steps for each in timings) / (sum(each.seconds for each in timings) or 1)
     recipe, splits = plan.recipe, dataset.manifest.splits
     optimizer = recipe.optim_wrapper["optimizer"]
     epochs = recipe.steps / math.ceil(len(splits["train"].members) / recipe.batch_size)
@@ -130,7 +135,8 @@ def _facts(plan: Plan, dataset: Dataset, records: list[Record], size: str) -> di
         "Software": ", ".join(
             sorted({f"{name} {version}" for each in records for name, version in each.versions.items()})
         ),
-        "Time": f"{sum(each.train_seconds for each in records) / 60:,.1f} minutes of training steps in all",
+        "Time": f"{sum(each.train_seconds for each in records) / 60:,.1f} minutes of training steps in all"
+        + (f"; {outside:.0%} of a run was spent outside them" if timings else ""),
         "Last run": max((each.finished for each in records), default=""),
         "Dataset": plan.dataset,
         "Plan": plan.key,

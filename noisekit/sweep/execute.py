@@ -20,7 +20,7 @@ from noisekit.noise import Draws, add_noise
 from noisekit.sweep import CHECKPOINT_SECONDS, documents
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.plan import read_backbone, require_compatible
-from noisekit.sweep.runs import Failure, Record, RunFolder, new_attempt
+from noisekit.sweep.runs import Failure, Record, RunFolder, Timing, new_attempt
 from noisekit.sweep.stopping import Stop
 from noisekit.train import require_training_extra
 
@@ -44,7 +44,7 @@ class Context:
 
 def execute(folder: RunFolder, context: Context) -> Scores:
     require_compatible(folder.plan)
-    attempt, state = new_attempt(), folder.state()
+    attempt, state, started = new_attempt(), folder.state(), time.monotonic()
     try:
         if (
             context.job
@@ -61,9 +61,11 @@ def execute(folder: RunFolder, context: Context) -> Scores:
             from noisekit.train import device
 
             device.prepare(folder.plan.precision, context.threads)
-            model = None if state.needs == "predict" else _train(folder, dataset, attempt, context)
+            model, in_steps = (None, 0.0) if state.needs == "predict" else _train(folder, dataset, attempt, context)
             folder.tidy()
             _predict(folder, dataset, model, context)
+            if model is not None:
+                documents.write(folder.store, folder.key("timing.json"), Timing(time.monotonic() - started, in_steps))
         return score(folder, lambda: dataset.labels("test"))
     except StoppedError:
         raise
@@ -112,8 +114,8 @@ class _Supervisor:
             self.upload.result()
 
 
-def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) -> Any:
-    """Returns the trained model, or None if another attempt committed first."""
+def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) -> tuple[Any, float]:
+    """The trained model, or None if another attempt committed first, and this attempt's seconds in steps."""
     from noisekit.train.device import device_name
     from noisekit.train.loop import Task, Training
 
@@ -127,7 +129,7 @@ def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) 
         plan.recipe, run.seed, plan.precision, noised["train"], noised.get("val"), read_backbone(folder.store, plan)
     )
     training = Training(task, folder.latest_checkpoint()[1])
-    history, first_step = training.history, training.history.step
+    history, first_step, earlier_seconds = training.history, training.history.step, training.history.seconds
     supervisor = _Supervisor(folder, attempt, context, first_step)
     context.progress("train", first_step, task.recipe.steps)
     with context.stop.deferred():
@@ -147,7 +149,7 @@ def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) 
         )
         files = {f"{name}.json": encode_coco(split.labels, format=documents.FORMAT) for name, split in noised.items()}
         won = folder.commit(attempt, files | {"weights.safetensors": weights, "run.json": documents.encode(record)})
-    return training.model if won else None
+    return training.model if won else None, history.seconds - earlier_seconds
 
 
 def _predict(folder: RunFolder, dataset: Dataset, model: Any, context: Context) -> None:

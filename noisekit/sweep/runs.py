@@ -46,6 +46,13 @@ class Record(msgspec.Struct):
     scores: list[dict[str, Any]]
 
 
+class Timing(msgspec.Struct):
+    """Of the attempt that finished the training, from its start to its last prediction."""
+
+    seconds: float
+    in_steps: float
+
+
 class _Done(msgspec.Struct):
     attempt: str
     files: dict[str, str]  # name: SHA-256
@@ -141,6 +148,10 @@ class RunFolder:
 
     def record(self) -> Record:
         return documents.decode(self.read("run.json"), Record, self.store.uri(self.key()))
+
+    def timing(self) -> Timing | None:
+        key = self.key("timing.json")
+        return documents.read(self.store, key, Timing) if self.store.exists(key) else None
 
     def note_start(self, attempt: str, job: str, state: State) -> int:
         """Returns how many earlier attempts of this job started from the same state, and so made no progress."""

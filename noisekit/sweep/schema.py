@@ -150,8 +150,8 @@ def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
             }
     recipe = document.get("recipe")
     holder, key = (recipe, "name") if isinstance(recipe, dict) else (document, "recipe")
-    if isinstance(name := holder.get(key), str) and name.endswith(".py") and "::" not in name:
-        holder[key] = _location(name, path.parent)
+    if isinstance(config := holder.get(key), str) and config.endswith(".py") and "::" not in config:
+        holder[key] = _location(config, path.parent)
     typed_yaml.override(document, overrides)
     sweep = typed_yaml.validate(Sweep, document, str(path))
     return sweep.model_copy(update={"recipe": sweep.recipe.with_config_read()})

@@ -18,7 +18,7 @@ class History:
 
     threads: int  # sums are taken in an order that depends on it, so a resumed run keeps it
     step: int = 0
-    seconds: float = 0.0  # in training steps
+    seconds: float = 0.0  # in training steps, which include reading their images
     losses: list[dict[str, float]] = field(default_factory=list)  # means over windows that end at "step"
     scores: list[dict[str, Any]] = field(default_factory=list)  # by "step" and "split"
 

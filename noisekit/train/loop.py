@@ -78,8 +78,11 @@ class Training:
         samples = Samples(self.task.train, recipe.train_pipeline, recipe.masks)
         try:
             self._score_if_due(supervisor)
-            for batch in samples.batches(islice(order, recipe.steps - history.step), self.device):
-                self.step(batch)
+            batches = samples.batches(islice(order, recipe.steps - history.step), self.device)
+            while history.step < recipe.steps:
+                started = time.perf_counter()
+                self.step(next(batches))
+                history.seconds += time.perf_counter() - started
                 supervisor.progress(history.step)
                 self._score_if_due(supervisor)
                 if supervisor.wants_checkpoint() and history.step < recipe.steps:
@@ -93,7 +96,7 @@ class Training:
         return safetensors.torch.save(self.kept)
 
     def step(self, batch: Any) -> None:
-        started, history = time.perf_counter(), self.history
+        history = self.history
         reseed(seed_for(self.task.seed, "step", history.step))
         if not self.model.training:
             self.model.train()
@@ -109,7 +112,6 @@ class Training:
         self.schedule.advance_to(history.step)
         if history.step == self.task.recipe.kept_step:
             self.kept = checkpoint.copy_weights(self.model)
-        history.seconds += time.perf_counter() - started
 
     def _record(self, losses: dict[str, float]) -> None:
         history = self.history

@@ -5,14 +5,45 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from mmdet.models import FCNMaskHead
+from mmdet.structures.mask import PolygonMasks
 from numpy.typing import NDArray
 from torch import Tensor
 
 from noisekit.data import masks
+from noisekit.train.rows import as_rows
 
 
 class MaskHead(FCNMaskHead):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and len(x) and self.upsample_method == "deconv") or torch.is_autocast_enabled("cpu"):
+            return super().forward(x)
+        for conv in self.convs:
+            x = conv(x)
+        # The deconvolution's patches do not overlap, so it and the last layer are plain products on rows.
+        (count, _, height, width), scale, up = x.shape, self.scale_factor, self.upsample
+        hidden = F.linear(as_rows(x), up.weight.permute(2, 3, 1, 0).flatten(0, 2), up.bias.repeat(scale**2)).relu_()
+        logits = F.linear(hidden.view(-1, up.out_channels), self.conv_logits.weight.flatten(1), self.conv_logits.bias)
+        patches = logits.view(count, height, width, scale, scale, -1).transpose(2, 3)
+        return patches.reshape(count, height * scale, width * scale, -1).permute(0, 3, 1, 2)
+
+    def get_targets(self, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any) -> Tensor:
+        """The stock targets, without the objects that the stock code builds for each RoI."""
+        side = rcnn_train_cfg.mask_size
+        if not (isinstance(side, int) and isinstance(batch_gt_instances[0].masks, PolygonMasks)):
+            return super().get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
+        rles = []
+        for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True):
+            limits = np.array([truth.masks.width, truth.masks.height] * 2, np.float32)
+            boxes = sampled.pos_priors.cpu().numpy().clip(0, limits)
+            scales = side / np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+            for origin, scale, own in zip(boxes[:, :2], scales, sampled.pos_assigned_gt_inds.tolist(), strict=True):
+                rings = [((ring.reshape(-1, 2) - origin) * scale).ravel().tolist() for ring in truth.masks.masks[own]]
+                rles.append(masks.draw(rings, side, side))
+        targets = masks.decode(rles).transpose(2, 0, 1) if rles else np.zeros((0, side, side), np.uint8)
+        return torch.from_numpy(np.ascontiguousarray(targets)).to(sampling_results[0].pos_priors.device).float()
+
     def loss_and_target(
         self, mask_preds: Tensor, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any
     ) -> dict[str, Any]:
@@ -47,7 +78,7 @@ class MaskHead(FCNMaskHead):
                 mask_preds, bboxes, labels, img_meta, rcnn_test_cfg, rescale, activate_map
             )
         bboxes /= bboxes.new_tensor(img_meta["scale_factor"]).repeat(2)  # in place, as the caller relies on
-        mask_preds = bboxes.new_tensor(np.array(mask_preds)) if activate_map else mask_preds
+        mask_preds = torch.as_tensor(mask_preds, device=bboxes.device) if activate_map else mask_preds
         chosen = mask_preds[torch.arange(len(labels)), torch.zeros_like(labels) if self.class_agnostic else labels]
         height, width = img_meta["ori_shape"][:2]
         rles = []

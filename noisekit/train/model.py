@@ -1,5 +1,6 @@
 """From a recipe to a model on its device."""
 
+import copy
 from typing import Any
 
 import safetensors.torch
@@ -9,31 +10,32 @@ from mmdet.utils import register_all_modules
 from mmengine import ConfigDict, MMLogger
 
 from noisekit.train import Precision
-from noisekit.train.configs import Config, from_json
+from noisekit.train.configs import Config, from_json, nodes
+from noisekit.train.conv import CpuConv
 from noisekit.train.mask_head import MaskHead
 from noisekit.train.precision import with_bf16
-from noisekit.train.resnet import CpuResNet
+from noisekit.train.resnet import FoldedResNet
 from noisekit.train.roi_align import RoIAlign, RowFPN
 from noisekit.train.rpn_head import SparseRPNHead
 
 SUBCLASSES: dict[str, type] = {
-    "ResNet": CpuResNet,
-    "FCNMaskHead": MaskHead,
+    "ResNet": FoldedResNet,
     "FPN": RowFPN,
     "RPNHead": SparseRPNHead,
     "RoIAlign": RoIAlign,
+    "FCNMaskHead": MaskHead,
 }
+TAKE_CONV_CFG = {"ResNet", "FPN", "FCNMaskHead", "Shared4Conv1FCBBoxHead"}
 
 
-def with_subclasses(config: Any) -> Any:
+def with_subclasses(config: Config) -> Config:
     """A config in which noisekit's subclasses stand in for the stock modules."""
-    if isinstance(config, list):
-        return list(map(with_subclasses, config))
-    if isinstance(config, dict):
-        return {
-            key: SUBCLASSES.get(value, value) if key == "type" else with_subclasses(value)
-            for key, value in config.items()
-        }
+    config = copy.deepcopy(config)
+    for node in nodes(config):
+        if node.get("type") in TAKE_CONV_CFG and not (node.get("conv_cfg") or node.get("dcn")):
+            node["conv_cfg"] = {"type": CpuConv}
+        if node.get("type") in SUBCLASSES:
+            node["type"] = SUBCLASSES[node["type"]]
     return config
 
 

@@ -1,44 +1,38 @@
-"""A ResNet that suits a CPU in fp32."""
+"""A ResNet whose frozen BatchNorm is folded into its convolutions."""
 
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmdet.models import ResNet
 from torch import Tensor, nn
 
-from noisekit.train.rows import patches
+
+def _conv_norm(conv: nn.Conv2d, norm: nn.Module, features: Tensor) -> Tensor:
+    """With fixed statistics, a norm only scales and shifts. Doing that to the weights saves passes over the map."""
+    if not isinstance(norm, nn.BatchNorm2d) or norm.training or features.numel() < conv.weight.numel():
+        return norm(conv(features))
+    assert norm.running_var is not None and norm.running_mean is not None
+    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    return conv._conv_forward(features, conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale)
 
 
-def _is_cpu_fp32(features: Tensor) -> bool:
-    return features.is_cpu and not torch.is_autocast_enabled("cpu")
+def _block(block: Any, features: Tensor) -> Tensor:
+    shortcut = features
+    if block.downsample is not None:
+        shortcut = _conv_norm(block.downsample[0], block.downsample[1], features)
+    features = _conv_norm(block.conv2, block.norm2, _conv_norm(block.conv1, block.norm1, features).relu_())
+    if hasattr(block, "conv3"):
+        features = _conv_norm(block.conv3, block.norm3, features.relu_())
+    return features.add_(shortcut).relu_()
 
 
-class CpuConv(nn.Conv2d):
-    """Picks the memory layout and the kernel that are quickest for its size."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not _is_cpu_fp32(input):
-            return super().forward(input)
-        batch, _, height, width = input.shape
-        rows, columns = torch.arange(0, height, self.stride[0]), torch.arange(0, width, self.stride[1])
-        is_plain = (self.kernel_size, self.padding, self.dilation, self.groups) == ((3, 3), (1, 1), (1, 1), 1)
-        if is_plain and batch * len(rows) * len(columns) <= self.out_channels:
-            # On so small a map, the library spends longer repacking the weights than using them.
-            image, y, x = torch.cartesian_prod(torch.arange(batch), rows, columns).T
-            output = F.linear(patches(input, image, y, x), self.weight.flatten(1), self.bias)
-            return output.view(batch, len(rows), len(columns), -1).permute(0, 3, 1, 2)
-        # Channels-last is quicker forwards, and several times slower for the weights' gradient.
-        learning = self.weight.requires_grad and torch.is_grad_enabled()
-        return super().forward(
-            input.contiguous(memory_format=torch.contiguous_format if learning else torch.channels_last)
-        )
-
-
-class CpuResNet(ResNet):
-    def __init__(self, conv_cfg: Any = None, **options: Any) -> None:
-        super().__init__(conv_cfg=conv_cfg or (None if options.get("dcn") else {"type": CpuConv}), **options)
-
+class FoldedResNet(ResNet):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        """The neck learns, so it gets the layout that suits learning."""
-        return tuple(level.contiguous() if _is_cpu_fp32(level) else level for level in super().forward(x))
+        if self.deep_stem or self.avg_down or self.dcn or self.plugins or self.with_cp:
+            return super().forward(x)
+        features, outputs = self.maxpool(_conv_norm(self.conv1, self.norm1, x)).relu_(), []  # the two commute
+        for name in self.res_layers:
+            for block in getattr(self, name):
+                features = _block(block, features)
+            outputs.append(features)
+        return tuple(outputs[index] for index in self.out_indices)

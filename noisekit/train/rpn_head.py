@@ -8,6 +8,7 @@ from mmdet.models import RPNHead
 from mmdet.models.utils import unpack_gt_instances
 from torch import Tensor
 
+from noisekit.train.conv import CpuConv
 from noisekit.train.rows import patches
 
 
@@ -16,6 +17,15 @@ class SparseRPNHead(RPNHead):
 
     The dense pass runs without gradients, for proposals. The sampled anchors are computed again, in fp32.
     """
+
+    def _init_layers(self) -> None:
+        if self.num_convs > 1:
+            super()._init_layers()
+            return
+        # The stock layers in the stock order, so that a seed gives the same weights.
+        self.rpn_conv = CpuConv(self.in_channels, self.feat_channels, 3, padding=1)
+        self.rpn_cls = torch.nn.Conv2d(self.feat_channels, self.num_base_priors * self.cls_out_channels, 1)
+        self.rpn_reg = torch.nn.Conv2d(self.feat_channels, self.num_base_priors * self.bbox_coder.encode_size, 1)
 
     def loss_and_predict(self, x: tuple[Tensor, ...], batch_data_samples: list[Any], proposal_cfg: Any = None) -> Any:
         if self.num_convs > 1 or self.reg_decoded_bbox:

@@ -76,7 +76,9 @@ class Samples(Dataset[Any]):
     def __len__(self) -> int:
         return len(self.pictures)
 
-    def __getitem__(self, ticket: Ticket) -> Any:
+    def __getitem__(self, ticket: Ticket | int) -> Any:
+        if not isinstance(ticket, tuple):  # a mixing transform, looking for an image with objects
+            return self._read(ticket % len(self))
         index, seed = ticket
         np.random.seed(seed)
         random.seed(seed)

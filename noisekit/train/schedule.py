@@ -1,5 +1,6 @@
 """The learning rate, by step."""
 
+import warnings
 from typing import Any
 
 from mmdet.registry import PARAM_SCHEDULERS
@@ -15,6 +16,9 @@ class Schedule:
     """
 
     def __init__(self, recipe: Recipe, optimizer: Any) -> None:
+        warnings.filterwarnings(
+            "ignore", r"Detected call of `scheduler.step\(\)` before"
+        )  # which is what resuming does
         self.recipe, self.clock, self.stages = recipe, 0, []
         for stage in from_json(recipe.param_scheduler):
             unit = recipe.schedule_epoch if stage.get("by_epoch", True) else 1

@@ -43,7 +43,10 @@ def read_config(name: str) -> Blueprint:
 
 def _load(path: Path) -> Config:
     # To find `mmdet::` bases, mmengine asks pkg_resources, which setuptools no longer has.
-    finders = {"is_installed": lambda name: name == "mmdet", "get_installed_path": lambda name: str(PACKAGE)}
+    finders: dict[str, Any] = {
+        "is_installed": lambda name: name == "mmdet",
+        "get_installed_path": lambda name: str(PACKAGE),
+    }
     with mock.patch.multiple("mmengine.config.config", **finders):
         config = mmengine.Config.fromfile(str(path), import_custom_modules=False).to_dict()
     if config.get("custom_imports"):
@@ -70,7 +73,7 @@ def _blueprint(config: Config, is_stock: bool) -> Blueprint:
     schedule = config.get("param_scheduler") or []
     model, backbone = _without_weights(config, notes)
     test_pipeline = _pipeline((config.get("test_dataloader") or config["val_dataloader"])["dataset"])[0]
-    parts = {
+    parts: Config = {
         "model": model,
         "train_pipeline": [step for step in pipeline if step["type"] not in LOADERS],
         "test_pipeline": [step for step in test_pipeline if step["type"] not in LOADERS],

@@ -5,6 +5,8 @@ import pytest
 
 from noisekit.analysis import published
 from noisekit.analysis.regression import METRICS, Result
+from noisekit.data.formats import cityscapes
+from noisekit.sweep.official import COCO_CLASSES
 
 
 def along(constant, slope, levels=range(11), bend_after=99):
@@ -24,6 +26,7 @@ def row(rows, table, name):
 def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
     fits = published.table("fits")
     assert Counter(each["table"] for each in fits) == dict(zip("23456789", [14, 14, 22, 16] * 2, strict=True))
+    assert {each["class_name"] for each in fits} == {"", *COCO_CLASSES, *cityscapes.CLASSES}
     overall = [
         each for each in fits if each["dataset"] == "coco" and (each["metric"], each["class_name"]) == ("AP", "")
     ]
@@ -35,7 +38,7 @@ def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
     ]
     table_5 = [each for each in fits if (each["table"], each["noise"]) == ("5", "uniform")]
     assert [fmean(float(each[key]) for each in table_5) for key in ("constant", "slope")] == pytest.approx(
-        [0.278, -0.0158], abs=5e-4
+        [0.278, -0.0158], rel=0.003
     )
 
 

@@ -121,7 +121,7 @@ def test_bad_data_stops_at_the_plan(sweep, tmp_path, spoil, message):
 
 
 def test_an_unknown_class_gets_the_nearest_name(sweep):
-    with pytest.raises(InputError, match=r"no objects of 'disk'\. Did you mean 'disc'"):
+    with pytest.raises(InputError, match=r"no objects of 'disk' to train on\. Did you mean 'disc'"):
         planned(sweep, "dataset.classes=disk")
 
 

@@ -26,7 +26,8 @@ model = dict(
     neck=dict(out_channels=32),
     bbox_head=dict(in_channels=32, feat_channels=32, stacked_convs=1, anchor_generator=dict(octave_base_scale=2)),
 )
-optim_wrapper = dict(_delete_=True, type="AmpOptimWrapper", optimizer=dict(type="AdamW", lr=1e-3), clip_grad=dict(max_norm=9))
+optim_wrapper = dict(_delete_=True, type="AmpOptimWrapper", optimizer=dict(type="AdamW", lr=1e-3))
+optim_wrapper["clip_grad"] = dict(max_norm=9)
 param_scheduler = [dict(type="CosineAnnealingLR", by_epoch=True, convert_to_iter_based=True)]
 """
 
@@ -70,7 +71,8 @@ SMALL = {
     "yolox": """
 _base_ = "mmdet::yolox/yolox_nano_8xb8-300e_coco.py"
 steps = [dict(type="Mosaic", img_scale=(64, 64)), dict(type="MixUp", img_scale=(64, 64), ratio_range=(0.8, 1.6)),
-         dict(type="Resize", scale=(64, 64)), dict(type="FilterAnnotations", min_gt_bbox_wh=(1, 1)), dict(type="PackDetInputs")]
+         dict(type="Resize", scale=(64, 64)), dict(type="FilterAnnotations", min_gt_bbox_wh=(1, 1)),
+         dict(type="PackDetInputs")]
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=steps))
 model = dict(data_preprocessor=dict(batch_augments=None))
 """,

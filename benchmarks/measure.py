@@ -1,0 +1,45 @@
+"""Timing whole processes, and the rows that a benchmark prints."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    result: str
+    met: bool | None = None  # None where there is no floor, or nothing was measured
+
+    def __str__(self) -> str:
+        return f"{self.work:<58} {self.result}{'  BELOW THE FLOOR' if self.met is False else ''}"
+
+
+def ratio(work: str, ours: float, peer: float, floor: float | None = None, unit: str = "s") -> Row:
+    result = f"{ours:8.2f} {unit}, peer {peer:8.2f} {unit}: {peer / ours:5.2f}x" + (
+        f" (floor {floor:g}x)" if floor else ""
+    )
+    return Row(work, result, peer / ours >= floor if floor else None)
+
+
+class Usage(NamedTuple):
+    cpu: float
+    wall: float
+    gigabytes: float
+
+
+def python(*arguments: str | Path | float) -> Usage:
+    """What one Python process takes, from its start to its exit."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    errors = process.stderr.read() if process.stderr else b""
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed:\n{errors.decode()}")
+    return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)

@@ -1,0 +1,78 @@
+"""Speed must not change the science: three seeds of the tuned path beside three of stock fp32, on photographs.
+
+Also whether a trainer's memory is flat. Needs the strawberries in $NOISEKIT_TEST_DATA, or ./data.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+from benchmarks.measure import Row, python
+from noisekit.store import open_store
+from noisekit.sweep.execute import Context, execute
+from noisekit.sweep.local import plan_here
+from noisekit.sweep.runs import RunFolder
+from noisekit.sweep.schema import load_sweep
+
+DATA = Path(os.environ.get("NOISEKIT_TEST_DATA", "data")).absolute() / "strawberries"
+LEVELS, SEEDS, TOLERANCE = (0, 10), (0, 1, 2), 0.02
+
+
+def run(folder: Path) -> Iterator[Row]:
+    if not DATA.is_dir():
+        yield Row("tuned beside stock fp32, on photographs", f"not measured: no {DATA}")
+        return
+    runs = list(product(("stock", "tuned"), LEVELS, SEEDS))
+
+    def one(path: str, level: int, seed: int) -> dict[str, float]:
+        python("-m", "benchmarks.parity", own := folder / f"{path}-{level}-{seed}", path, level, seed)
+        return json.loads((own / "result.json").read_text())
+
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        results = dict(zip(runs, pool.map(lambda run: one(*run), runs), strict=True))
+    for level, kind in product(LEVELS, ("box", "mask")):
+        tuned, stock = (fmean(results[path, level, seed][kind] for seed in SEEDS) for path in ("tuned", "stock"))
+        result = f"{tuned:8.3f}, stock fp32 {stock:.3f} (within {TOLERANCE})"
+        yield Row(
+            f"strawberries, uniform {level}, {kind} AP, mean of three seeds", result, abs(tuned - stock) <= TOLERANCE
+        )
+    early, late = (max(results[run][key] for run in runs if run[0] == "tuned") for key in ("early", "late"))
+    yield Row(
+        "a trainer's memory, a third of the way and at the end", f"{early:8.2f} GB, {late:.2f} GB", late < 1.05 * early
+    )
+
+
+def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
+    changes = [f"levels={sorted({0, int(level)})}", f"seeds={seed}"]
+    for split, name in (("train", "train"), ("test", "valid")):
+        changes += [
+            f"dataset.{split}.annotations={DATA / name}/_annotations.coco.json",
+            f"dataset.{split}.images={DATA / name}",
+        ]
+    if path == "stock":
+        from noisekit.train import model
+
+        model.SUBCLASSES.clear()
+        model.TAKE_CONV_CFG.clear()
+        changes.append("precision=fp32")
+    store, resident = open_store(folder), []
+    plan, _ = plan_here(load_sweep(Path(__file__).parents[1] / "examples/strawberries.yaml", changes), store)
+
+    def progress(phase: str, done: int, total: int) -> None:
+        if phase == "train":
+            resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e9)
+
+    scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, threads=1, progress=progress))
+    assert scores["mask"]
+    ap = {"box": scores["box"]["AP"] or 0, "mask": scores["mask"]["AP"] or 0}
+    return ap | {"early": resident[len(resident) // 3], "late": resident[-2]}
+
+
+if __name__ == "__main__":
+    result = train(Path(sys.argv[1]), *sys.argv[2:])
+    Path(sys.argv[1], "result.json").write_text(json.dumps(result))
