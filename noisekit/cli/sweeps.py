@@ -40,7 +40,8 @@ def run(
         return
     from noisekit.cli.progress import Bars
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts a background job with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
     try:
         summary = api.run(
             sweep,
