@@ -1,5 +1,6 @@
 """The command line. Commands are thin, and import what they need only when they run."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -37,6 +38,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end a sweep
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("noisekit").addHandler(logging.StreamHandler())
     try:
         app(prog_name="noisekit")

@@ -1,5 +1,6 @@
 """Commands on annotation files."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,7 @@ def noise(
     as_json: JsonOption = False,
 ) -> None:
     """Write a noised copy of a COCO annotation file."""
+    gc.disable()  # millions of short lists and no cycles: collecting would only cost time
     done = api.noise(source, target, noise=noise, level=level, seed=seed)
     if as_json:
         output.print_json(done)
@@ -41,6 +43,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a COCO results file against clean labels."""
+    gc.disable()
     scores: Any = api.eval(truth, results)
     if as_json:
         output.print_json(scores)

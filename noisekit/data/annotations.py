@@ -70,9 +70,8 @@ class Annotations:
     @cached_property
     def sizes(self) -> Floats:
         """(N, 2) width and height of each object's image."""
-        used, inverse = np.unique(self.image, return_inverse=True)
-        sizes = [(self.images[index].width, self.images[index].height) for index in used.tolist()]
-        return np.array(sizes, np.float64).reshape(-1, 2)[inverse]
+        images = [self.images[index] for index in self.image.tolist()]
+        return np.array([[image.width for image in images], [image.height for image in images]], np.float64).T
 
     @cached_property
     def rle_rows(self) -> Ints:
@@ -138,9 +137,13 @@ class Annotations:
         """COCO's `segmentation` of each object."""
         return [rle or rings for rle, rings in zip(self.rles, self.polygons.to_lists(), strict=True)]
 
-    def measured_areas(self) -> Floats:
-        """(N,) the area of each mask, or of the box where there is no mask."""
-        areas = np.where(self.has_mask, masks.polygon_areas(self.polygons, self.sizes), box_areas(self.boxes))
+    def measured_areas(self, *, untangled: bool = False) -> Floats:
+        """(N,) the area of each mask, or of the box where there is no mask.
+
+        `untangled` promises that no ring crosses itself or another, which saves checking.
+        """
+        enclosed = self.polygons.shoelace_areas() if untangled else masks.polygon_areas(self.polygons, self.sizes)
+        areas = np.where(self.has_mask, enclosed, box_areas(self.boxes))
         areas[self.rle_rows] = masks.rle_areas(self.rles[self.rle_rows])
         return areas
 

@@ -43,7 +43,7 @@ class _ObjectRecord(msgspec.Struct, gc=False):
     bbox: list[Coordinate] | None = None
     segmentation: Segmentation = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 @dataclass(frozen=True)

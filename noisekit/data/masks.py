@@ -46,7 +46,8 @@ def draw(rings: Sequence[Sequence[float]], width: int, height: int) -> Rle:
     """The pixels that pycocotools draws for one object's rings."""
     if not rings:
         return compress([height * width], height, width)
-    return _as_text(coco_mask.merge([coco_mask.fr_poly(ring, height, width) for ring in rings]))
+    parts = [coco_mask.fr_poly(ring, height, width) for ring in rings]
+    return _as_text(parts[0] if len(parts) == 1 else coco_mask.merge(parts))
 
 
 def draw_all(polygons: Polygons, sizes: Floats) -> list[Rle]:

@@ -72,6 +72,9 @@ def read_rle(record: RleRecord, image: Image) -> masks.Rle:
 
 def read_rings(segmentation: list[Any]) -> tuple[list[list[float]], list[str]]:
     """One object's polygons in COCO's own form, and the repairs that this took. Raises ValueError."""
+    ring = segmentation[0] if len(segmentation) == 1 else None
+    if type(ring) is list and len(ring) >= 6 and not len(ring) % 2 and ring[:2] != ring[-2:]:
+        return segmentation, []  # the usual object, which needs nothing
     repairs = []
     if segmentation and all(type(part) is float for part in segmentation):
         segmentation, repairs = [segmentation], ["polygons that were not nested in a list"]

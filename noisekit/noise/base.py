@@ -24,6 +24,7 @@ class Noise(ABC):
     unit: ClassVar[str]  # reads in "each ... of this noise costs"
     axis: ClassVar[str]  # names the level on a chart
     description: ClassVar[str]  # for a reader of the report
+    untangles: ClassVar[bool] = False  # whether its rings never cross or overlap
     max_level: ClassVar[float] = 1000
     smooth_from: ClassVar[float] = 0  # scores may not be interpolated between level 0 and this one
 
@@ -46,7 +47,7 @@ def _finished(noise: Noise, objects: Annotations, draws: Draws) -> Annotations:
         boxes=clip_boxes(noised.boxes.round(DECIMALS), objects.sizes).round(DECIMALS),
         polygons=noised.polygons.with_xy(noised.polygons.xy.round(DECIMALS)),
     )
-    return replace(noised, area=noised.measured_areas().round(DECIMALS))
+    return replace(noised, area=noised.measured_areas(untangled=noise.untangles).round(DECIMALS))
 
 
 def noised_chunks(noise: Noise, labels: Annotations, draws: Draws) -> Iterator[Annotations]:

@@ -27,6 +27,7 @@ class Uniform(Noise):
         "Uniform noise moves every edge of every box and mask outward by the same number of pixels, "
         "like an annotator who always leaves a margin."
     )
+    untangles = True
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
         phi = self.level

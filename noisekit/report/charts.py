@@ -129,4 +129,5 @@ def training(
         # The first steps' losses would flatten the rest.
         settled = max(value for curve in curves.values() for _, value in curve[len(curve) // 8 :])
         axes.set_ylim(0, 1.3 * settled or 1)
+        axes.set_xlim(left=0)
     return chart

@@ -39,6 +39,8 @@ def parse(text: bytes | str, where: str) -> Any:
         mend = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
         if "escape" in problem or "hexadecimal" in problem:
             mend = " Write paths with forward slashes, or in single quotes."
+        if "\xa0".encode() in (text if isinstance(text, bytes) else text.encode()):
+            mend += " The file has no-break spaces, as text from a web page often does. Type plain ones."
         raise InputError(f"{where}:{line} {problem}.{mend}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{where}: this is not YAML in UTF-8 ({str(error).splitlines()[0]}).") from None

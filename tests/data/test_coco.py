@@ -46,7 +46,15 @@ def test_an_untidy_object_reads_as_the_clean_one_and_is_counted(untidy, repair):
 
 @pytest.mark.parametrize(
     "untidy",
-    [{"image_id": "1"}, {"category_id": 1.0}, {"id": "x"}, {"iscrowd": False}, {"bbox": ["20", "30", "40", "40"]}],
+    [
+        {"image_id": "1"},
+        {"category_id": 1.0},
+        {"id": "x"},
+        {"iscrowd": False},
+        {"iscrowd": 0.0},
+        {"iscrowd": "0"},
+        {"bbox": ["20", "30", "40", "40"]},
+    ],
 )
 def test_types_of_ids_and_numbers_do_not_matter(untidy):
     assert parse(document(untidy)).labels.content_hash() == CLEAN

@@ -81,9 +81,10 @@ def test_an_error_names_the_key(path, change, message):
         (TEXT.replace("  train", "\ttrain"), "line 3: .*spaces, not tabs"),
         (TEXT.replace("train/a.json", '"C:\\data\\a.json"'), "forward slashes"),
         (TEXT.replace("noise: uniform\n", ""), "noise: this key is required"),
+        (TEXT.replace("name: berries", "name:\xa0berries"), "no-break spaces"),
         ("", "expected lines of `key: value`"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_an_error_in_the_file_names_its_place(path, text, message):
     path.write_text(text)
