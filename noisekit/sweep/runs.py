@@ -130,10 +130,10 @@ class RunFolder:
         return self._done().attempt == attempt
 
     def tidy(self) -> None:
-        """After the commit, delete checkpoints and whatever other attempts left."""
-        done = self._done()
-        kept = {f"{done.attempt}/{name}" for name in done.files}
-        self.store.delete(self.key(name) for name in self.names() if name.startswith("attempt-") and name not in kept)
+        """After the commit, delete checkpoints and whatever other attempts left, but for the count of starts."""
+        done, names = self._done(), self.names()
+        kept = {f"{done.attempt}/{name}" for name in done.files} | set(filter(_is_start, names))
+        self.store.delete(self.key(name) for name in names if name.startswith("attempt-") and name not in kept)
 
     def _done(self) -> _Done:
         return documents.read(self.store, self.key("done.json"), _Done)
@@ -156,7 +156,7 @@ class RunFolder:
     def note_start(self, attempt: str, job: str, state: State) -> int:
         """Returns how many earlier attempts of this job started from the same state, and so made no progress."""
         start = _Start(job, *state)
-        earlier = [name for name in self.names() if name.endswith("/start.json")]
+        earlier = filter(_is_start, self.names())
         same = sum(documents.read(self.store, self.key(name), _Start) == start for name in earlier)
         documents.write(self.store, self.key(f"{attempt}/start.json"), start)
         return same
@@ -170,6 +170,10 @@ class RunFolder:
         if attempts and (name := f"{attempts[-1].partition('/')[0]}/failure.json") in attempts:
             return documents.read(self.store, self.key(name), Failure)
         return None
+
+
+def _is_start(name: str) -> bool:
+    return name.endswith("/start.json")
 
 
 def _checkpoints(names: list[str]) -> list[tuple[int, str, str]]:

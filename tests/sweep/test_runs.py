@@ -6,7 +6,7 @@ from noisekit.errors import InputError
 from noisekit.store import open_store
 from noisekit.sweep import pool
 from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import RunFolder, new_attempt
+from noisekit.sweep.runs import RunFolder, State, new_attempt
 from noisekit.sweep.schema import load_sweep
 from tests.support.sweeps import write_sweep
 
@@ -38,6 +38,14 @@ def test_the_first_commit_wins_and_a_late_attempt_changes_nothing(folder):
     assert not folder.commit(late, {"weights": b"late"})
     folder.tidy()
     assert (folder.names(), folder.read("weights")) == ([f"{early}/weights", "done.json"], b"early")
+
+
+def test_starts_without_progress_are_counted_by_job_and_survive_the_commit(folder):
+    starts = [("a", "train", 0), ("a", "train", 0), ("b", "train", 0), ("a", "resume", 9), ("a", "predict", 0)]
+    assert [folder.note_start(new_attempt(), job, State(*state)) for job, *state in starts] == [0, 1, 0, 0, 0]
+    folder.commit(new_attempt(), {})
+    folder.tidy()
+    assert folder.note_start(new_attempt(), "a", State("predict")) == 1
 
 
 def test_readers_verify(folder):
