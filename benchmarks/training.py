@@ -32,7 +32,7 @@ from noisekit.train.samples import Samples, batch_order
 
 WIDTH, HEIGHT, OBJECTS, CLASSES = 1333, 800, 128, 11
 ON_GPU = device.gpu_count() > 0
-WARM_UP, TIMED = (10, 40) if ON_GPU else (1, 2)
+WARM_UP, TIMED = (10, 40) if ON_GPU else (1, 1)
 IMAGES = 16 if ON_GPU else 2
 
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,15 @@ class _RemoteFile(io.RawIOBase):
         return len(data)
 
 
+def _entry_name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 names without saying so, and PowerShell writes backslashes."""
+    name = entry.filename
+    if not entry.flag_bits & 0x800:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
+
+
 class ZipFolder(Store):
     """A folder inside a zip file. It cannot be written to."""
 
@@ -51,28 +61,30 @@ class ZipFolder(Store):
             self.archive = zipfile.ZipFile(holder.path(name) or io.BufferedReader(_RemoteFile(holder, name), 2**18))
         except (zipfile.BadZipFile, OSError) as error:
             raise InputError(f"{self.where}: cannot read it ({error}). Download it again.") from None
+        named = {_entry_name(entry): entry for entry in self.archive.infolist()}
+        self.entries = {name: entry for name, entry in named.items() if not name.endswith("/")}
 
     def uri(self, key: str = "") -> str:
         return f"{self.where}/{self.prefix}{key}".rstrip("/")
 
     def get(self, key: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
-            return self.archive.read(self.prefix + key)[offset:][:length]
+            return self.archive.read(self.entries[self.prefix + key])[offset:][:length]
         except KeyError:
             raise MissingKeyError(f"{self.uri(key)} does not exist.") from None
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
             raise InputError(f"{self.uri(key)}: cannot unpack it ({error}). Unzip or download it again.") from None
 
     def size(self, key: str) -> int:
-        return self.archive.getinfo(self.prefix + key).file_size
+        return self.entries[self.prefix + key].file_size
 
     def exists(self, key: str) -> bool:
-        return self.prefix + key in self.archive.NameToInfo
+        return self.prefix + key in self.entries
 
     def list(self, folder: str = "") -> dict[str, Entry]:
         prefix = self.prefix + (f"{folder}/" if folder else "")
-        found = [each for each in self.archive.infolist() if each.filename.startswith(prefix) and not each.is_dir()]
-        return {each.filename.removeprefix(prefix): Entry(each.file_size, None) for each in found}
+        found = {name: entry for name, entry in self.entries.items() if name.startswith(prefix)}
+        return {name.removeprefix(prefix): Entry(entry.file_size, None) for name, entry in found.items()}
 
     def put(self, key: str, data: bytes) -> None:
         raise InputError(f"{self.where} cannot be written to.")

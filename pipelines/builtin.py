@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from noisekit.errors import InputError, suggestion
+from noisekit.sweep import typed_yaml
 from noisekit.sweep.schema import Sweep, load_sweep, slug
 
 
@@ -22,5 +23,6 @@ def find_sweep(sweep: str | Path, overrides: Iterable[str] = ()) -> Sweep:
 
 def find_slug(sweep: str | Path) -> str:
     """What a sweep is filed under, from its file or just its name."""
-    is_file = Path(sweep).is_file() or Path(sweep).suffix in (".yaml", ".yml")
-    return slug(find_sweep(sweep).name if is_file else str(sweep))
+    path = Path(sweep)
+    is_file = path.is_file() or path.suffix in (".yaml", ".yml")
+    return slug(str(typed_yaml.read(path).get("name") or path.stem) if is_file else str(sweep))

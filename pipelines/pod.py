@@ -43,7 +43,7 @@ class Outputs:
             member.sha256: member.length for split in dataset.manifest.splits.values() for member in split.members
         }
         self.write("plan", plan.key)
-        self.write("runs", json.dumps([{"label": run.label, "digest": run.digest} for run in runs]))
+        self.write("runs", json.dumps([run.label for run in runs]))
         self.write("storage", f"{math.ceil(1.1 * sum(images.values()) / 2**20) + 512}Mi")
 
     def progress(self, phase: str, done: int, total: int) -> None:

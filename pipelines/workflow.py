@@ -97,14 +97,14 @@ def _plan(settings: Settings) -> Container:
 def _run(settings: Settings) -> Container:
     gpu = {settings.gpu_resource: "1"} if settings.gpus else {}
     gpu_taint = [m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule")] if gpu else []
-    arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.digest}}"]
+    arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.label}}"]
     arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
     return _step(
         settings,
         "run",
         [*arguments, "--job", "{{workflow.uid}}", "--retries", "{{retries}}"],
         RUN_RETRIES,
-        inputs=[Parameter(name=name) for name in ("label", "digest", "plan", "storage")],
+        inputs=[Parameter(name=name) for name in ("label", "plan", "storage")],
         outputs=_outputs(box_ap="none", mask_ap="none"),
         resources={
             "requests": {"cpu": str(settings.cpu), "memory": settings.memory, **gpu},
@@ -134,12 +134,13 @@ def _data(settings: Settings) -> Container:
 
 def _dag() -> DAG:
     planned = {name: f"{{{{tasks.plan.outputs.parameters.{name}}}}}" for name in ("plan", "runs", "storage")}
+    # Argo may apply a display name only late, and until then shows the item. So an item is just a label.
     run = Task(
         name="run",
         template="run",
         depends="plan.Succeeded",
         with_param=planned.pop("runs"),
-        arguments={"label": "{{item.label}}", "digest": "{{item.digest}}", **planned},
+        arguments={"label": "{{item}}", **planned},
     )
     # A DAG takes its phase from its last task. So `aggregate` runs however the levels end, and fails if one did.
     ended = " || ".join(f"run.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored"))

@@ -56,7 +56,9 @@ def plan(
 @app.command()
 def execute(
     plan: PlanArgument,
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's digest, or its index in the plan, from 0.")],
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run's digest, its label, or its index in the plan, from 0.")
+    ],
     store: StoreOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: all]")] = None,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,

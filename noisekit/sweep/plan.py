@@ -27,7 +27,7 @@ class Run(msgspec.Struct, frozen=True):
     @property
     def label(self) -> str:
         """Only letters, digits, `-` and `.`, which is all that Argo shows."""
-        return f"{self.noise}-{self.level:.10g}-seed-{self.seed}"
+        return f"{self.noise}-{repr(float(self.level)).removesuffix('.0')}-seed-{self.seed}"
 
     def fields(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)

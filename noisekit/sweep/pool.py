@@ -102,6 +102,9 @@ def run_all(
                     observe(run, event)
                     if event.failure:
                         failures[run] = event.failure
+                if event.failure and event.failure.exit_status == 1:  # a CUDA error spoils a process for good
+                    worker.dismiss()
+                    worker.process.wait()
         if worker:
             worker.dismiss()
             worker.process.wait()

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import safetensors.torch
 import torch
+from mmengine import MessageHub
 from mmengine.optim import build_optim_wrapper
 
 from noisekit import evaluate
@@ -98,6 +99,8 @@ class Training:
     def step(self, batch: Any) -> None:
         history = self.history
         reseed(seed_for(self.task.seed, "step", history.step))
+        epoch = history.step // self.task.recipe.schedule_epoch
+        MessageHub.get_current_instance().update_info_dict({"iter": history.step, "epoch": epoch})  # some models ask
         if not self.model.training:
             self.model.train()
         loss, parts = self.model.parse_losses(self.model(**self.model.data_preprocessor(batch, True), mode="loss"))

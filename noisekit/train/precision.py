@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import torch
-from mmdet.models import BBoxHead, FCNMaskHead, RPNHead
+from mmdet.models import ConvFCBBoxHead, FCNMaskHead, RPNHead
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -19,7 +19,7 @@ STACKS = {
     "backbone": nn.Module,
     "neck": nn.Module,
     "rpn_head": RPNHead,
-    "bbox_head": BBoxHead,
+    "bbox_head": ConvFCBBoxHead,
     "mask_head": FCNMaskHead,
 }
 

@@ -184,7 +184,7 @@ def flatten(options: RecipeOptions, *, classes: int, masks: bool, images: int, v
 
     kept_step = (options.score_epoch or 0) * epoch or step_at(blueprint.score_epoch)
     if kept_step > steps:
-        raise InputError(f"recipe.score_epoch: training ends at epoch {steps / epoch:.3g}. Choose an earlier one.")
+        raise InputError(f"recipe.score_epoch: training ends at epoch {steps / epoch:.3g}. Set an earlier one.")
     scale = batch_size / (blueprint.base_batch_size or batch_size)
     rate = options.learning_rate or blueprint.optim_wrapper["optimizer"]["lr"] * scale
     has_curves = val or blueprint.score_epoch

@@ -1,8 +1,8 @@
 """Batches for MMDetection's models. What a step sees depends only on the seed and the step."""
 
 import math
+import os
 import random
-import signal
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 from typing import Any
@@ -124,7 +124,11 @@ class Samples(Dataset[Any]):
         """A GPU is fed by other processes. On a CPU they would only take cores from the model."""
         workers = min(MAX_LOADERS, torch.get_num_threads()) if device.type == "cuda" else 0
         loader = DataLoader(
-            self, batch_sampler=order, collate_fn=pseudo_collate, num_workers=workers, worker_init_fn=_outlast_signals
+            self,
+            batch_sampler=order,
+            collate_fn=pseudo_collate,
+            num_workers=workers,
+            worker_init_fn=_leave_process_group,
         )
         return iter(loader)
 
@@ -134,7 +138,6 @@ def _mixes(transform: Any) -> bool:
     return hasattr(transform, "get_indexes") and not hasattr(transform, "results_cache")
 
 
-def _outlast_signals(worker: int) -> None:
+def _leave_process_group(worker: int) -> None:
     """Signals reach the whole process group. A loader that died of one would stop the trainer from saving."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.setpgrp()

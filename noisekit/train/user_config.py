@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,8 @@ def read_config(name: str) -> Blueprint:
     if not path.is_file():
         raise InputError(f"recipe: there is no config {path}.")
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        # mmengine's checkpoints pickle objects. They are trusted as far as the config is, which runs here too.
+        with contextlib.redirect_stdout(sys.stderr), mock.patch.dict(os.environ, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1"):
             return _blueprint(_load(path), is_stock=name.startswith(STOCK))
     except Exception as error:  # a config is a program, and may fail in any way
         cause = f"it has no {error}" if isinstance(error, KeyError) and len(str(error)) < 40 else error
@@ -130,7 +132,9 @@ def _without_weights(config: Config, notes: list[str]) -> tuple[Config, str | No
         # Each network knows how to read its own checkpoints, so let it, and keep what it then holds.
         parts = [key for key, part in original.items() if any(each.get("type") == "Pretrained" for each in nodes(part))]
         weights = {
-            name: value for name, value in copy_weights(build_stock(original)).items() if name.split(".")[0] in parts
+            name: value
+            for name, value in copy_weights(build_stock(original)).items()
+            if {name.split(".")[0], "init_cfg"} & set(parts)
         }
     else:
         return model, None

@@ -49,7 +49,7 @@ class Cluster:
             pod
             for pod in list(self.node.pods.values())
             if pod.manifest["metadata"].get("labels", {}).get("workflows.argoproj.io/workflow") == workflow
-            and f"label:{label or ''}" in pod.manifest["metadata"]["annotations"]["workflows.argoproj.io/node-name"]
+            and f":{label or ''}" in pod.manifest["metadata"]["annotations"]["workflows.argoproj.io/node-name"]
         ]
 
     @property

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import shutil
+import zipfile
 
 import numpy as np
 import PIL.Image
@@ -102,6 +103,25 @@ def test_yolo_boxes_and_polygons_from_any_entry_point(tmp_path, entry):
 def test_darknet_keeps_labels_images_and_names_in_one_folder(tmp_path):
     files = {"classes.txt": "\ufeffcat\r\ndog\r\n", "a.txt": "1 0.5 0.5 1 1 0.93", "a.jpg": None, "._a.txt": b"\0\5"}
     assert objects_of(read_labels(write(tmp_path, files))) == [("a.jpg", "dog", [0, 0, 64, 48])]
+
+
+def test_a_whole_yolo_export_says_that_its_splits_were_joined(tmp_path):
+    repairs = read_labels(write(tmp_path, YOLO | {"valid/images/d.jpg": None}) / "data.yaml").repairs
+    assert repairs["images of several splits (train, valid), read as one set"] == 4
+
+
+def test_zip_files_as_macos_and_powershell_write_them(tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr("train\\cafXX.json", json.dumps(document()))
+    (tmp_path / "export.zip").write_bytes((tmp_path / "export.zip").read_bytes().replace(b"XX", "é".encode()))
+    assert len(read_labels(tmp_path / "export.zip/train/café.json").labels) == 1
+
+
+@pytest.mark.parametrize("point", ["<x{0}>{1}</x{0}><y{0}>{2}</y{0}>", "<pt><x>{1}</x><y>{2}</y></pt>"])
+def test_voc_polygons(tmp_path, point):
+    ring = "".join(point.format(number, *xy) for number, xy in enumerate([(1, 1), (9, 1), (9, 9)], 1))
+    write(tmp_path, {"a.xml": voc_xml("a.jpg", ("dog", (1, 1, 10, 10), f"<polygon>{ring}</polygon>"))})
+    assert read_labels(tmp_path).labels.segmentations() == [[[1, 1, 9, 1, 9, 9]]]
 
 
 def sheet(*shapes):

@@ -74,7 +74,8 @@ steps = [dict(type="Mosaic", img_scale=(64, 64)), dict(type="MixUp", img_scale=(
          dict(type="Resize", scale=(64, 64)), dict(type="FilterAnnotations", min_gt_bbox_wh=(1, 1)),
          dict(type="PackDetInputs")]
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=steps))
-model = dict(data_preprocessor=dict(batch_augments=None))
+resizing = dict(type="BatchSyncRandomResize", random_size_range=(64, 96), interval=1)
+model = dict(data_preprocessor=dict(batch_augments=[resizing]))
 """,
     "cascade masks": """
 _base_ = "mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py"
@@ -114,6 +115,17 @@ def test_a_configs_own_checkpoint_travels_as_safetensors(shapes, tmp_path, monke
     assert "mine.pth" not in json.dumps(plan.flat_recipe)
     model = Training(Task(plan.recipe, 0, "fp32", shapes, backbone=read_backbone(store, plan))).model
     assert (model.backbone.bn1.bias == 7).all()
+
+
+@pytest.mark.parametrize("line", ["load_from = '{}'", "model['init_cfg'] = dict(type='Pretrained', checkpoint='{}')"])
+def test_a_whole_detectors_checkpoint_is_kept(tmp_path, monkeypatch, line):
+    state = {"bbox_head.retina_reg.bias": torch.full((36,), 7.0)}
+    torch.save({"state_dict": state, "message_hub": Path("an object, as mmengine saves")}, tmp_path / "mine.pth")
+    monkeypatch.setattr(backbones, "_kept", lambda name: tmp_path / name)
+    scratch = "model['backbone'] = dict(init_cfg=None)\n"
+    (tmp_path / "config.py").write_text(RETINANET + scratch + line.format(tmp_path / "mine.pth"))
+    kept = safetensors.torch.load(backbones.download(read(tmp_path / "config.py").backbone))
+    assert (kept["bbox_head.retina_reg.bias"] == 7).all()
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def _add_object(draft: Draft, element: ElementTree.Element) -> None:
     # Coordinates count pixels from 1, and include the last one. Some tools write a 0 at the border.
     left, top = max(min(x0, x1) - 1, 0), max(min(y0, y1) - 1, 0)
     box = [left, top, max(x0, x1) - left, max(y0, y1) - top]
-    ring = [_number(point, ".") for point in element.findall("polygon/*")]
+    ring = [_number(point, ".") for point in element.findall("polygon//*") if point.tag[0] in "xy"]
     if (element.findtext("difficult") or "").strip().lower() in ("1", "true"):
         draft.repairs["difficult objects, which become regions to ignore"] += 1
         draft.add_object(name, box, ring and [ring], iscrowd=1, difficult=True)

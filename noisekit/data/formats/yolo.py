@@ -12,6 +12,7 @@ from noisekit.data.pictures import SUFFIXES, upright_size
 from noisekit.errors import InputError
 
 NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "classes.names", "_darknet.labels")
+SPLIT_FOLDERS = ("train", "val", "valid", "test")
 MARGIN = 0.5  # of the image; a coordinate further out than this is in pixels, not shares
 
 
@@ -59,6 +60,8 @@ def read(source: Source, names: list[str]) -> Draft:
                     _add_object(draft, line, size, classes, has_keypoints)
             except ValueError as error:
                 raise InputError(f"{where}: line {number}: {error}.") from None
+    if len(splits := {part for name in images for part in name.lower().split("/") if part in SPLIT_FOLDERS}) > 1:
+        draft.repairs[f"images of several splits ({', '.join(sorted(splits))}), read as one set"] = len(images)
     if not classes:
         draft.repairs["classes named by their numbers, as no data.yaml or classes.txt was found"] = len(draft.classes)
     return draft

@@ -35,9 +35,7 @@ spec:
       - arguments:
           parameters:
           - name: label
-            value: '{{item.label}}'
-          - name: digest
-            value: '{{item.digest}}'
+            value: '{{item}}'
           - name: plan
             value: '{{tasks.plan.outputs.parameters.plan}}'
           - name: storage
@@ -136,7 +134,7 @@ spec:
       - --outputs
       - /tmp/outputs
       - '{{inputs.parameters.plan}}'
-      - '{{inputs.parameters.digest}}'
+      - '{{inputs.parameters.label}}'
       - --threads
       - '1'
       - --checkpoint-seconds
@@ -188,7 +186,6 @@ spec:
     inputs:
       parameters:
       - name: label
-      - name: digest
       - name: plan
       - name: storage
     metadata:
