@@ -20,8 +20,16 @@ def finding(results: Sequence[Result], noise: str, recipe: str) -> str:
     fits = headline_fits(results)
     if not fits:
         return f"There is no finding yet: a slope needs results at two levels of {noise} noise."
+    if (clean := _unlearnt(results, "box")) is not None:
+        return f"With {recipe}, the detector learnt too little (clean box AP {clean:.3f}) to show what noise costs."
     effects = ", and ".join(map(_effect, fits.values()))
     return f"With {recipe}, each {noise_named(noise).unit} of {noise} noise {effects}."
+
+
+def _unlearnt(results: Sequence[Result], kind: Kind) -> float | None:
+    """The best AP on clean labels, if it is too low for a slope to mean anything."""
+    best = max((point.value for point in points_of(results, kind, "AP") if point.level == 0), default=None)
+    return best if best is not None and best < UNLEARNT_AP else None
 
 
 def _effect(fit: Fit) -> str:
@@ -48,9 +56,8 @@ def caveats(results: Sequence[Result], noise: str) -> list[str]:
             notes.append("Fewer than two seeds have every level, so the interval pools all runs and may be too narrow.")
     for kind in KINDS:
         points = points_of(results, kind, "AP")
-        clean = [point.value for point in points if point.level == 0]
-        if clean and max(clean) < UNLEARNT_AP:
-            notes.append(f"On clean labels {kind} AP is only {max(clean):.3f}, so the slope says little. Train longer.")
+        if (clean := _unlearnt(results, kind)) is not None:
+            notes.append(f"On clean labels {kind} AP is only {clean:.3f}, so the slope says little. Train longer.")
         elif (line := pooled(points)) and (r2 := line.fit(kind, "AP")["adjusted_r2"]) is not None and r2 < POOR_FIT:
             notes.append(
                 f"A line fits {kind} AP poorly (adjusted R² {r2:.2f}), so read the points as well as the slope."

@@ -70,4 +70,5 @@ def test_the_finding_claims_no_cost_that_the_interval_does_not_show():
     flat = results(values=[0.50, 0.53, 0.47, 0.52, 0.49])
     assert "cannot tell it from no effect" in finding(flat, "uniform", "it")
     assert "costs" not in finding(flat, "uniform", "it")
+    assert "learnt too little (clean box AP 0.010)" in finding(results(values=[0.01, 0, 0, 0, 0]), "uniform", "it")
     assert "Train longer" in caveats(results(values=[0.01, 0, 0, 0, 0]), "uniform")[1]
