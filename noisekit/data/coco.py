@@ -123,7 +123,7 @@ def parse_coco(data: bytes, name: str) -> CocoFile:
 
 def look_up(index: dict[Id, int], value: Id, key: str, among: str) -> int:
     try:
-        return index[id_key(value)]
+        return index[value] if value in index else index[id_key(value)]
     except KeyError:
         raise ValueError(f"its {key} {value!r} is not among the {among}. Correct it, or remove the item") from None
 

@@ -46,8 +46,12 @@ def draw(rings: Sequence[Sequence[float]], width: int, height: int) -> Rle:
     """The pixels that pycocotools draws for one object's rings."""
     if not rings:
         return compress([height * width], height, width)
+    return _as_text(_drawn(rings, width, height))
+
+
+def _drawn(rings: Sequence[Sequence[float]], width: int, height: int) -> Any:
     parts = [coco_mask.fr_poly(ring, height, width) for ring in rings]
-    return _as_text(parts[0] if len(parts) == 1 else coco_mask.merge(parts))
+    return parts[0] if len(parts) == 1 else coco_mask.merge(parts)
 
 
 def draw_all(polygons: Polygons, sizes: Floats) -> list[Rle]:
@@ -67,7 +71,8 @@ def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
     """(N,) the area that each object covers: exact for a plain ring, else a count of its pixels."""
     areas = polygons.shoelace_areas()
     tangled = np.flatnonzero(~is_plain(polygons) & (polygons.ring_counts > 0))
-    areas[tangled] = rle_areas(draw_all(polygons.take(tangled), sizes[tangled]))
+    objects = zip(polygons.take(tangled).to_lists(), sizes[tangled].astype(int).tolist(), strict=True)
+    areas[tangled] = rle_areas([_drawn(rings, *size) for rings, size in objects])
     return areas
 
 

@@ -1,7 +1,8 @@
 """What COCO's annotation and results files have in common: JSON, ids and segmentations."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -29,10 +30,15 @@ def id_key(value: Id) -> int | float | str:
     return int(value) if isinstance(value, str) and re.fullmatch(r"-?\d{1,40}", value) else value
 
 
+@cache
+def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(shape, strict=False)
+
+
 def decode(data: bytes | msgspec.Raw, shape: type[T], where: str) -> T:
     """JSON as `shape`, or an error that names the place and the cause."""
     try:
-        return msgspec.json.decode(data, type=shape, strict=False)
+        return _decoder(cast(Any, shape)).decode(data)
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {error}. Correct the value, or export the file again.") from None
     except msgspec.DecodeError as error:

@@ -78,6 +78,12 @@ def test_the_area_of_the_box_gives_way_to_the_masks():
     assert parse(document(triangle)).labels.area.tolist() == [800]
 
 
+def test_the_area_of_a_pentagram_leaves_out_its_middle():
+    angles = np.arange(5) * 4 * np.pi / 5
+    ring = (50 + 40 * np.column_stack([np.cos(angles), np.sin(angles)])).ravel().tolist()
+    assert labels_of([ring]).area[0] == pixels([ring]).sum()
+
+
 def test_the_area_of_a_bow_tie_counts_both_lobes():
     assert labels_of([[20, 30, 60, 70, 60, 30, 20, 70]]).area[0] == pytest.approx(800, rel=0.03)
 

@@ -45,9 +45,9 @@ def read_annotations(source: Source, chosen: Format | None = None) -> CocoFile:
 
 
 def _json_format(data: bytes) -> Format:
-    if b'"images"' not in data:
-        return "labelme" if b'"shapes"' in data else "cityscapes" if b'"imgWidth"' in data else "coco"
-    return "labelme" if b'"imagePath"' in data and b'"annotations"' not in data else "coco"
+    if b'"annotations"' in data and b'"images"' in data:
+        return "coco"
+    return "labelme" if b'"shapes"' in data else "cityscapes" if b'"imgWidth"' in data else "coco"
 
 
 def _folder_format(source: Source, by_format: dict[str, list[str]]) -> Format:
