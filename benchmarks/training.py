@@ -106,7 +106,8 @@ def _torchvision_step(where: torch.device) -> Callable[[Any], None]:
             for own in (sample.gt_instances for sample in batch["data_samples"])
         ]
         optimizer.zero_grad()
-        sum(network([image.to(where) / 255 for image in batch["inputs"]], targets).values()).backward()
+        losses = network([image.to(where) / 255 for image in batch["inputs"]], targets)
+        torch.stack(list(losses.values())).sum().backward()
         optimizer.step()
 
     return step
@@ -144,10 +145,10 @@ def measure(folder: Path, work: str, contender: str, name: str, precision: Any) 
         if work == "predict":
             one = replace(split, pictures=split.pictures[:1])
             assert (
-                len((found := predict(training.model, recipe, one, bool)).rles) == 100
+                len((found := predict(training.model, recipe, one, lambda done: None)).rles) == 100
                 and masks.rle_areas(found.rles).any()
             )
-            return _seconds_each(iter(lambda: predict(training.model, recipe, one, bool), None))
+            return _seconds_each(iter(lambda: predict(training.model, recipe, one, lambda done: None), None))
         order = batch_order(split.labels.images, 2, 0, 0)
         return _seconds_each(map(step, Samples(split, recipe.train_pipeline, recipe.masks).batches(order, where)))
 
