@@ -5,15 +5,21 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from noisekit.data import pictures
+from noisekit.data.annotations import Image
 from noisekit.data.coco import CocoFile
 from noisekit.data.formats import Format, read_annotations
 from noisekit.data.formats.draft import Source
 from noisekit.errors import InputError
-from noisekit.store import Entry, MissingKeyError, Store, open_store
+from noisekit.store import THREADS, Entry, MissingKeyError, Store, open_store
 
 MAX_ANNOTATION_BYTES = 4 * 2**30
 # A folder of labels, and the folder that holds their images in that format's usual layout.
@@ -151,3 +157,25 @@ def read_labels(
         above=lambda: [open_folder(each, near) for each in (parent, _split(parent)[0])],
     )
     return read_annotations(source, chosen)
+
+
+class _StoredPicture(NamedTuple):
+    folder: Store
+    name: str
+    turn: bool
+
+    def pixels(self) -> NDArray[np.uint8]:
+        return pictures.decode_pixels(self.folder.get(self.name), turn=self.turn)
+
+
+def with_pictures(file: CocoFile, images: str | Path, exif: pictures.ExifRule) -> pictures.Split:
+    """Labels with their images, each of which is found and checked now, and read where it lies when it is wanted."""
+    folder = open_folder(images)
+
+    def picture(image: Image, name: str) -> _StoredPicture:
+        stored = pictures.inspect(folder.get(name), folder.uri(name))
+        return _StoredPicture(folder, name, pictures.needs_turn(image, stored, exif, file.name))
+
+    names = pictures.locate(file.labels.images, folder.list(), str(images))
+    with ThreadPoolExecutor(THREADS) as pool:
+        return pictures.Split(file.labels, list(pool.map(picture, file.labels.images, names)))

@@ -11,6 +11,7 @@ from noisekit.errors import NoisekitError
 from noisekit.pipelines.names import PROGRESS_TOTAL
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.plan import Plan, Run
+from noisekit.sweep.runs import preparations
 
 PREDICTING = 3  # hundredths of a pod's progress
 
@@ -43,12 +44,13 @@ class Outputs:
             member.sha256: member.length for split in dataset.manifest.splits.values() for member in split.members
         }
         self.write("plan", plan.key)
+        self.write("prepare", json.dumps([job.label for job in preparations(dataset.store, plan, runs)]))
         self.write("runs", json.dumps([run.label for run in runs]))
         self.write("storage", f"{math.ceil(1.1 * sum(images.values()) / 2**20) + 512}Mi")
 
     def progress(self, phase: str, done: int, total: int) -> None:
         training = PROGRESS_TOTAL - PREDICTING
-        share = training * done // total if phase == "train" else training + PREDICTING * done // total
+        share = {"train": training * done // total, "predict": training + PREDICTING * done // total}.get(phase, 0)
         if share > self._progress and (path := os.environ.get("ARGO_PROGRESS_FILE")):
             self._progress = share
             with Path(path).open("a") as file:

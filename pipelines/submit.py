@@ -11,6 +11,7 @@ from noisekit.pipelines import workflow
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.pipelines.requests import request_key, save_request
 from noisekit.pipelines.settings import Settings
+from noisekit.refine.recipes import RECIPES as REFINERS
 from noisekit.sources import read_labels
 from noisekit.sweep import documents, ingest, local
 from noisekit.sweep.plan import make_plan, stage_backbone
@@ -67,8 +68,9 @@ def _stage(sweep: Sweep, cluster: Cluster, write: bool) -> tuple[str, Submission
             sweep = sweep.model_copy(update={"dataset": DatasetSource(name=dataset.digest)})
     if write:
         stage_backbone(store, sweep.recipe.blueprint.backbone)
+        stage_backbone(store, REFINERS[sweep.refine.recipe].backbone if sweep.refine else None)
         save_request(store, sweep)
-    runs, notices = len(sweep.levels) * len(sweep.seeds), _gpu_notices(cluster, settings)
+    runs, notices = sweep.runs_per_seed * len(sweep.seeds), _gpu_notices(cluster, settings)
     return request_key(sweep), Submission(
         name=None, url=None, runs=runs, training_images=images, preview=preview, notices=notices, manifest={}
     )
@@ -99,8 +101,8 @@ def schedule(
     sweep: Sweep, cluster: Cluster, cron: str, timezone: str, max_seeds: int, *, dry_run: bool = False
 ) -> Submission:
     check_schedule(cron, timezone)
-    if not 1 <= max_seeds <= MAX_RUNS // len(sweep.levels):
-        raise InputError(f"--max-seeds must be from 1 to {MAX_RUNS // len(sweep.levels)} for this many levels.")
+    if not 1 <= max_seeds <= MAX_RUNS // sweep.runs_per_seed:
+        raise InputError(f"--max-seeds must be from 1 to {MAX_RUNS // sweep.runs_per_seed} for this many levels.")
     key, submission = _stage(sweep, cluster, not dry_run)
     submission["manifest"] = workflow.cron_workflow(slug(sweep.name), key, cron, timezone, max_seeds)
     if not dry_run:

@@ -1,6 +1,6 @@
 """The Argo objects, in Hera.
 
-    plan (CPU) -> run (a GPU pod for each level and seed not yet done) -> aggregate (CPU)
+    plan (CPU) -> prepare (GPU: a refiner, if any) -> run (a GPU pod for each run not yet done) -> aggregate (CPU)
 
 Pods call the same steps as a local run, and talk through the store. Argo carries only keys and labels.
 """
@@ -90,7 +90,7 @@ def _step(settings: Settings, name: str, arguments: list[str], retries: int, **o
 
 def _plan(settings: Settings) -> Container:
     arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
-    outputs = _outputs(plan="", runs="[]", storage="1Gi")
+    outputs = _outputs(plan="", prepare="[]", runs="[]", storage="1Gi")
     return _step(settings, "plan", [*arguments, "--", "{{workflow.parameters.sweep}}"], 3, outputs=outputs)
 
 
@@ -133,24 +133,24 @@ def _data(settings: Settings) -> Container:
 
 
 def _dag() -> DAG:
-    planned = {name: f"{{{{tasks.plan.outputs.parameters.{name}}}}}" for name in ("plan", "runs", "storage")}
+    def planned(name: str) -> str:
+        return f"{{{{tasks.plan.outputs.parameters.{name}}}}}"
+
+    def after(task: str) -> str:
+        """However it ends: runs that need no refiner go on without one, and a partial report is still written."""
+        ended = " || ".join(f"{task}.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored"))
+        return f"plan.Succeeded && ({ended})"
+
     # Argo may apply a display name only late, and until then shows the item. So an item is just a label.
-    run = Task(
-        name="run",
-        template="run",
-        depends="plan.Succeeded",
-        with_param=planned.pop("runs"),
-        arguments={"label": "{{item}}", **planned},
-    )
-    # A DAG takes its phase from its last task. So `aggregate` runs however the levels end, and fails if one did.
-    ended = " || ".join(f"run.{phase}" for phase in ("Succeeded", "Skipped", "Failed", "Errored"))
-    last = Task(
-        name="aggregate",
-        template="aggregate",
-        depends=f"plan.Succeeded && ({ended})",
-        arguments={"plan": planned["plan"]},
-    )
-    return DAG(name="sweep", tasks=[Task(name="plan", template="plan"), run, last])
+    each = {"label": "{{item}}", "plan": planned("plan"), "storage": planned("storage")}
+    tasks = [
+        Task(name="plan", template="plan"),
+        Task(name="prepare", template="run", depends="plan.Succeeded", with_param=planned("prepare"), arguments=each),
+        Task(name="run", template="run", depends=after("prepare"), with_param=planned("runs"), arguments=each),
+        # A DAG takes its phase from its last task, so this one fails if a run did.
+        Task(name="aggregate", template="aggregate", depends=after("run"), arguments={"plan": planned("plan")}),
+    ]
+    return DAG(name="sweep", tasks=tasks)
 
 
 def workflow_template(settings: Settings) -> Manifest:

@@ -1,1 +1,3 @@
-"""Statistics on a sweep's scores."""
+"""Statistics on scores and on labels."""
+
+KEEP = 0.95  # the share of the clean AP that a tolerance keeps, by default

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from noisekit.analysis.regression import Fit, Result, points_of, pooled, strictest
+from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.regression import Fit, pooled, strictest
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import noise_named
 

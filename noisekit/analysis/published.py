@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
-from noisekit.analysis.regression import SMALL_OBJECT_RANGES, Fit, Result, points_of, pooled
+from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.regression import SMALL_OBJECT_RANGES, Fit, pooled
 from noisekit.evaluate.scores import KINDS, Kind
 
 LEVELS = {"uniform": range(11), "radial": range(6)}
@@ -121,7 +122,7 @@ def losses(results: Sequence[Result], dataset: str, noise: str) -> dict[Kind, di
     """AP lost between clean labels and the paper's highest level, over the seeds that have both."""
     found: dict[Kind, dict[str, float | None]] = {}
     for kind, published in zip(KINDS, LOSSES[dataset, noise], strict=True):
-        values = {(level, seed): value for level, seed, value in points_of(results, kind, "AP")}
+        values = {(level, seed): value for level, seed, value, _ in points_of(results, kind, "AP")}
         top = LEVELS[noise][-1]
         lost = [
             value - values[top, seed] for (level, seed), value in values.items() if level == 0 and (top, seed) in values

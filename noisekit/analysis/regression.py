@@ -1,33 +1,21 @@
 """Straight lines through scores against the level of noise."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypedDict
 
 import numpy as np
 from statsmodels.regression.linear_model import OLS, RegressionResults
-from statsmodels.stats.weightstats import DescrStatsW
 
+from noisekit.analysis.curve import Curve, Point, Result, points_of, whole_seeds
 from noisekit.data.polygons import Floats
-from noisekit.evaluate.scores import KINDS, Kind, Scores
+from noisekit.evaluate.bootstrap import METRICS
+from noisekit.evaluate.scores import KINDS, Kind
 
-METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 SMALL_OBJECT_RANGES = ((0, 5), (6, 10))  # Agnew et al. fit APs in two pieces, since it saturates
 
-Method = Literal["pooled", "per-seed"]
-
-
-class Result(NamedTuple):
-    level: float
-    seed: int
-    scores: Scores
-
-
-class Point(NamedTuple):
-    level: float
-    seed: int
-    value: float
+Method = Literal["pooled", "per-seed", "seeds-and-images"]
 
 
 class Fit(TypedDict):
@@ -50,23 +38,13 @@ class Fit(TypedDict):
     adjusted_r2: float | None
 
 
-def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: str | None = None) -> list[Point]:
-    """One score of each run, leaving out those that are undefined."""
-    points = []
-    for level, seed, scores in results:
-        table: dict = dict(scores[kind] or {})
-        value = table.get(metric) if class_name is None else table.get("per_class", {}).get(class_name)
-        if value is not None:
-            points.append(Point(level, seed, value))
-    return points
-
-
 @dataclass(frozen=True)
 class Line:
     """`pooled` is ordinary least squares on every point, as in Agnew et al.
 
     `per-seed` fits each seed alone, and takes Student's interval across seeds. The levels of one seed share
     their starting weights, batches and draws, so they are not independent, and pooling them overstates certainty.
+    `seeds-and-images` adds the uncertainty that comes from the choice of test images.
     """
 
     points: Sequence[Point]
@@ -81,10 +59,9 @@ class Line:
         return self._estimate(np.column_stack([np.ones_like(levels), levels]))
 
     def _estimate(self, contrasts: Floats) -> Floats:
-        if self.method == "per-seed":
-            lines = [_ols([point for point in self.points if point.seed == seed]).params for seed in self.seeds]
-            across = DescrStatsW(np.array(lines) @ contrasts.T)
-            return np.stack([across.mean, *across.tconfint_mean()])
+        if self.method != "pooled" and (curve := Curve.of(self.points)):
+            curve = curve if self.method == "seeds-and-images" else replace(curve, replicates=curve.replicates[:, :0])
+            return curve.estimate(contrasts @ curve.line, curve.scatter())
         fitted = _ols(self.points)
         if len(self.points) < 3:
             return np.vstack([contrasts @ fitted.params, np.full((2, len(contrasts)), np.nan)])
@@ -93,7 +70,7 @@ class Line:
 
     def fit(self, kind: Kind, metric: str, class_name: str | None = None) -> Fit:
         constant, slope = self._estimate(np.eye(2)).T.tolist()
-        levels, _, values = zip(*self.points, strict=True)
+        levels, _, values, _ = zip(*self.points, strict=True)
         explains = self.method == "pooled" and len(values) > 2 and min(values) < max(values)
         return {
             "kind": kind,
@@ -126,20 +103,24 @@ def pooled(points: Sequence[Point]) -> Line | None:
     return Line(points, "pooled") if len({point.level for point in points}) > 1 else None
 
 
+def per_seed(points: Sequence[Point]) -> Line | None:
+    whole = whole_seeds(points)
+    return Line(whole, "per-seed") if len(whole) > len({point.level for point in points}) > 1 else None
+
+
 def strictest(points: Sequence[Point]) -> Line | None:
-    """A line per seed where two or more seeds have every level, since other levels give another slope."""
-    levels = {point.level for point in points}
-    seeds = [point.seed for point in points]
-    whole = [point for point in points if seeds.count(point.seed) == len(levels)]
-    return Line(whole, "per-seed") if len(whole) > len(levels) > 1 else pooled(points)
+    """A line per seed where two or more seeds have every level, and with the test images' share where it is known."""
+    line = per_seed(points) or pooled(points)
+    usable = line and (line.method == "per-seed" or (len(line.seeds) == 1 and len(points) > 2))
+    return Line(line.points, "seeds-and-images") if line and usable and points[0].replicates is not None else line
 
 
 def all_fits(results: Sequence[Result], noise: str, classes: Sequence[str]) -> list[Fit]:
-    """For boxes and masks, each metric's and each class's pooled fit, and its per-seed fit where there is one."""
+    """For boxes and masks, each metric's and each class's fit by every method that applies, the strictest last."""
     fits = []
     for kind in KINDS:
         for metric, class_name, points in _series(results, kind, noise, classes):
-            lines = {line.method: line for line in (pooled(points), strictest(points)) if line}
+            lines = {line.method: line for line in (pooled(points), per_seed(points), strictest(points)) if line}
             fits += [line.fit(kind, metric, class_name) for line in lines.values()]
     return fits
 

@@ -41,11 +41,16 @@ def clip_boxes(boxes: Floats, sizes: Floats) -> Floats:
     return from_corners(np.clip(corners(boxes), 0, np.tile(sizes, 2)))
 
 
-def box_iou(first: Floats, second: Floats) -> Floats:
-    """(N,) the IoU of each box with its partner."""
+def box_overlaps(first: Floats, second: Floats) -> Floats:
+    """(N,) the area that each box shares with its partner."""
     a, b = corners(first), corners(second)
-    overlap = np.clip(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0, None).prod(axis=1)
-    union = box_areas(first) + box_areas(second) - overlap
+    return np.clip(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0, None).prod(axis=1)
+
+
+def box_iou(first: Floats, second: Floats, crowd: Bools | bool = False) -> Floats:
+    """(N,) the IoU of each box with its partner. As in COCO, a partner that is a `crowd` adds nothing to the union."""
+    overlap = box_overlaps(first, second)
+    union = np.where(crowd, box_areas(first), box_areas(first) + box_areas(second) - overlap)
     return np.divide(overlap, union, out=np.zeros_like(union), where=union > 0)
 
 
@@ -103,6 +108,14 @@ class Annotations:
             column[rows] = getattr(other, name)
         return replace(self, polygons=self.polygons.put(rows, other.polygons), **columns)
 
+    def edited(self, rows: Ints, other: "Annotations") -> Self:
+        """A copy in which the objects at `rows` are as in `other`, which has them in order, or has left some out."""
+        if len(other) == len(rows):
+            return self.put(rows, other)
+        stays, kept = np.isin(self.position[rows], other.position), np.ones(len(self), bool)
+        kept[rows[~stays]] = False
+        return self.put(rows[stays], other).take(kept)
+
     def chunks(self, size: int = 4096) -> Iterator[Self]:
         for start in range(0, len(self), size):
             yield self.take(np.arange(start, min(start + size, len(self))))
@@ -127,7 +140,28 @@ class Annotations:
         """A copy with new masks, one for each object. Objects that were RLE are RLE again."""
         rows, rles = self.rle_rows, self.rles.copy()
         rles[rows] = masks.draw_all(outlines.take(rows), self.sizes[rows])
-        return replace(self, polygons=outlines.put(rows, Polygons.from_lists([[]] * len(rows))), rles=rles)
+        return replace(self, polygons=outlines.put(rows, Polygons.empty(len(rows))), rles=rles)
+
+    def with_shapes(self, shapes: geometry.Shapes) -> Self:
+        """The same from (N,) shapes. An object whose new shape has no area keeps its mask."""
+        outlines = geometry.from_shapes(shapes)
+        lost = np.flatnonzero(self.has_mask & (outlines.ring_counts == 0))
+        return self.with_masks(outlines.put(lost, self.take(lost).outlines()))
+
+    def without_masks(self) -> Self:
+        return replace(self, polygons=Polygons.empty(len(self)), rles=np.full(len(self), None))
+
+    def shapes(self) -> geometry.Shapes:
+        """(N,) every mask as a shape whose parts are valid, but may overlap."""
+        shapes = geometry.to_shapes(self.polygons)
+        shapes[self.rle_rows] = masks.trace(self.rles[self.rle_rows])
+        return shapes
+
+    def drawn(self) -> NDArray[np.object_]:
+        """(N,) every mask as an RLE, or None."""
+        rles, rows = self.rles.copy(), np.flatnonzero(self.polygons.ring_counts)
+        rles[rows] = masks.draw_all(self.polygons.take(rows), self.sizes[rows])
+        return rles
 
     def outlines(self) -> Polygons:
         """Every mask as polygons, with RLEs traced."""

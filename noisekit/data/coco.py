@@ -4,16 +4,17 @@ import math
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from noisekit.data.annotations import Annotations, Image
-from noisekit.data.polygons import Polygons
+from noisekit.data.polygons import Bools, Polygons
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import repair
 from noisekit.errors import InputError
@@ -196,27 +197,57 @@ def shapes_of(labels: Annotations) -> Iterator[dict[str, Any]]:
         yield {"bbox": box, "area": area, "segmentation": mask}
 
 
-def rewrite_coco(source: CocoFile, changed: Iterable[Annotations], file: BinaryIO) -> None:
-    """Write `source` again with the geometry of `changed`, which comes in the file's order.
+Field = Literal["bbox", "segmentation", "category_id"]
 
-    Ids, extra keys, and the objects that `changed` lacks stay as they were.
-    """
+
+class Edit(NamedTuple):
+    """Some objects of a file, and what has become of them. Those that `after` lacks are to go."""
+
+    before: Annotations
+    after: Annotations
+    fields: tuple[Field, ...]  # `area` follows the mask, or the box of an object without one
+
+
+def rewrite_coco(source: CocoFile, edits: Iterable[Edit], file: BinaryIO) -> None:
+    """Write `source` again with `edits`, which come in the file's order. All else stays as it was."""
     others = {key: raw for key, raw in source.sections.items() if key != "annotations"}
     file.write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
-    for number, record in enumerate(_rewritten(source.records, changed)):
+    for number, record in enumerate(_rewritten(source, edits)):
         file.write(b",\n" if number else b"\n")
         file.write(record)
     file.write(b"\n]}\n")
 
 
-def _rewritten(records: list[msgspec.Raw], changed: Iterable[Annotations]) -> Iterator[bytes | msgspec.Raw]:
+def _rewritten(source: CocoFile, edits: Iterable[Edit]) -> Iterator[bytes | msgspec.Raw]:
     fields, done = msgspec.json.Decoder(dict[str, msgspec.Raw]), 0
-    for chunk in changed:
-        for position, shape in zip(chunk.position.tolist(), shapes_of(chunk), strict=True):
-            yield from records[done:position]
-            record = fields.decode(records[position])
-            if not shape["segmentation"] and "segmentation" not in record:
-                del shape["segmentation"]
-            yield msgspec.json.encode(record | shape)
-            done = position + 1
-    yield from records[done:]
+    categories = reversed(msgspec.json.decode(source.sections["categories"]))
+    category_ids = {source.labels.classes[source.class_index[id_key(each["id"])]]: each["id"] for each in categories}
+    for edit in edits:
+        changes = _changes(edit, category_ids)
+        for position in edit.before.position.tolist():
+            yield from source.records[done:position]
+            if change := changes.get(position):
+                yield msgspec.json.encode(fields.decode(source.records[position]) | change)
+            done = position + (change != {})
+    yield from source.records[done:]
+
+
+def _changes(edit: Edit, category_ids: dict[str, Id]) -> dict[int, dict[str, Any]]:
+    """By position, the new values of each object that stays."""
+    before, after, fields = edit
+    changes: list[dict[str, Any]] = [{} for _ in range(len(after))]
+    boxed, masked = np.full(len(after), "bbox" in fields), after.has_mask & ("segmentation" in fields)
+    columns: list[tuple[str, Bools, Callable[[], list[Any]]]] = [
+        ("bbox", boxed, after.boxes.tolist),
+        ("area", masked | (boxed & ~after.has_mask), after.area.tolist),
+        ("segmentation", masked, after.segmentations),
+        (
+            "category_id",
+            after.label != before.label[np.searchsorted(before.position, after.position)],
+            lambda: [category_ids[after.classes[label]] for label in after.label],
+        ),
+    ]
+    for key, changed, values in columns:
+        for change, value in compress(zip(changes, values(), strict=True), changed.tolist()) if changed.any() else ():
+            change[key] = value
+    return dict(zip(after.position.tolist(), changes, strict=True))

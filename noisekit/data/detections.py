@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from noisekit.data import masks
 from noisekit.data.coco import CocoFile, look_up, read_box
-from noisekit.data.polygons import Floats, Ints
+from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, read_rings, read_rle
 from noisekit.data.repair import clip_rings
 from noisekit.errors import InputError
@@ -37,6 +37,9 @@ class Detections:
             np.array(scores, np.float64),
             np.array(rles, object),
         )
+
+    def take(self, rows: Ints | Bools) -> "Detections":
+        return Detections(*(column[rows] for column in vars(self).values()))
 
     def to_results(self) -> list[dict[str, Any]]:
         """COCO results, with the ids that `encode_coco` gives."""

@@ -1,6 +1,7 @@
 """Masks as pixels: run-length encoding (RLE), drawing polygons, and tracing them back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,12 @@ def rle_areas(rles: Collection[Any]) -> Floats:
 
 def rle_boxes(rles: Collection[Any]) -> Floats:
     return coco_mask.to_bbox(list(rles)).reshape(-1, 4)
+
+
+def rle_ious(first: Collection[Any], second: Collection[Any], crowd: Iterable[bool] | None = None) -> Floats:
+    """(N,) the IoU of each mask with its partner, as `box_iou` has it."""
+    pairs = zip(first, second, repeat(False) if crowd is None else crowd, strict=False)
+    return np.array([coco_mask.iou([one], [other], [is_crowd])[0][0] for one, other, is_crowd in pairs], np.float64)
 
 
 def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:

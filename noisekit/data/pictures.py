@@ -5,8 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,11 +16,16 @@ from numpy.typing import NDArray
 from PIL import ExifTags, ImageOps
 
 from noisekit.data.annotations import Annotations, Image
+from noisekit.data.polygons import Bools
 from noisekit.errors import InputError
 
 ExifRule = Literal["auto", "apply", "ignore"]
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".jp2")
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000")
+
+
+class HasPixels(Protocol):
+    def pixels(self) -> NDArray[np.uint8]: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,10 @@ class Split:
     """Labels, and the pixels of each of their images."""
 
     labels: Annotations
-    pictures: Sequence[Picture]
+    pictures: Sequence[HasPixels]
+
+    def with_images(self, keep: Bools) -> "Split":
+        return Split(self.labels.with_images(keep), list(compress(self.pictures, keep)))
 
 
 def decode_pixels(data: bytes, *, turn: bool) -> NDArray[np.uint8]:
@@ -95,7 +104,7 @@ def needs_turn(image: Image, stored: tuple[int, int, int], rule: ExifRule, where
     if len(fitting) > 1:
         raise InputError(
             f"{where}: {image.file_name!r} has an EXIF rotation that keeps its size, so it is unclear which way up "
-            "it was labelled. Set dataset.exif to 'apply' if your tool showed it upright, else to 'ignore'."
+            "it was labelled. Set dataset.exif, or --exif, to 'apply' if your tool showed it upright, else to 'ignore'."
         )
     return fitting[0]
 
@@ -112,10 +121,11 @@ def locate(images: Sequence[Image], files: Iterable[str], folder: str) -> list[s
     return list(filter(None, found))
 
 
-def match_files(images: Sequence[Image], files: Iterable[str], folder: str) -> tuple[list[str | None], list[str]]:
+def match_files(images: Sequence[Image], files: Iterable[str], folder: str, *, optional: bool = False) -> tuple[list[str | None], list[str]]:
     """Which of the `files` under a folder each image names, and the errors. Nothing outside them can be meant.
 
-    A name may have more or fewer leading folders than the file; the longest shared ending wins.
+    A name may have more or fewer leading folders than the file; the longest shared ending wins. An `optional`
+    image may be missing.
     """
     by_base = defaultdict(list)
     for file in files:
@@ -132,7 +142,7 @@ def match_files(images: Sequence[Image], files: Iterable[str], folder: str) -> t
 
     found = [matches(image.file_name) or matches(unquote(image.file_name)) for image in images]
     errors = []
-    if missing := [image.file_name for image, files in zip(images, found, strict=True) if not files]:
+    if missing := [image.file_name for image, files in zip(images, found, strict=True) if not (files or optional)]:
         errors.append(
             f"{folder}: {len(missing)} of {len(images)} images are missing, such as {missing[0]!r}. "
             "Point `images` at the folder that holds them, or remove their entries."

@@ -25,6 +25,13 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
     return np.repeat(starts - starts_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
 
 
+def partners(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Every pair of an index into `first` and one into `second` whose keys are equal, in order."""
+    order = np.argsort(second, kind="stable")
+    starts, ends = (np.searchsorted(second[order], first, side) for side in ("left", "right"))
+    return np.repeat(np.arange(len(first)), ends - starts), order[ranges(starts, ends - starts)]
+
+
 @dataclass(frozen=True, eq=False)
 class Polygons:
     """N objects, made of R rings, made of V vertices.
@@ -47,6 +54,10 @@ class Polygons:
                 flat.fromlist(ring)
                 sizes.append(len(ring) // 2)
         return cls(np.frombuffer(flat).reshape(-1, 2), np.array(sizes, np.int64), np.array(counts, np.int64))
+
+    @classmethod
+    def empty(cls, objects: int) -> Self:
+        return cls(np.zeros((0, 2)), np.zeros(0, np.int64), np.zeros(objects, np.int64))
 
     def to_lists(self) -> list[list[list[float]]]:
         flat = self.xy.ravel()

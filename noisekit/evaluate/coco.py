@@ -1,6 +1,7 @@
 """COCO's AP and AR, by hotcoco. The tests hold it equal to pycocotools."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import hotcoco
 import numpy as np
@@ -9,33 +10,44 @@ from numpy.typing import NDArray
 from noisekit.data import masks
 from noisekit.data.annotations import Annotations, box_areas, corners
 from noisekit.data.detections import Detections
-from noisekit.evaluate.scores import KindScores, Scores
+from noisekit.data.polygons import Floats, Polygons
+from noisekit.evaluate.scores import Kind, KindScores, Scores
 
 VERSION = 1  # raise it when scores change: stored runs are then scored again
 THRESHOLDS = [f"{percent / 100:.2f}" for percent in range(50, 100, 5)]
 
 
-def score(truth: Annotations, detections: Detections) -> Scores:
+class Subject(NamedTuple):
+    """What one kind of score is taken on. Every crowd in `truth` is a region to ignore."""
+
+    truth: Annotations
+    detections: Detections
+    areas: Floats  # of the detections
+
+
+def subjects(truth: Annotations, detections: Detections) -> dict[Kind, Subject]:
     """Masks are scored when the truth has some, unless there are detections and none has a mask."""
-    box = _evaluate(truth, detections, "bbox")
-    if not truth.is_segmented or (len(detections.rles) and not detections.rles.astype(bool).any()):
-        return {"box": box, "mask": None}
-    return {"box": box, "mask": _evaluate(truth, detections, "segm")}
+    found: dict[Kind, Subject] = {"box": Subject(truth, detections, box_areas(detections.boxes))}
+    drawn = detections.take(detections.rles.astype(bool))
+    if truth.is_segmented and (len(drawn.rles) or not len(detections.rles)):
+        # An object without a mask cannot be hit or missed, so its box is a region to ignore.
+        bare = np.flatnonzero(~truth.has_mask)
+        bounds = corners(truth.boxes[bare]).clip(0, np.tile(truth.sizes[bare], 2))
+        regions = Polygons.from_lists([ring] for ring in bounds[:, [0, 1, 2, 1, 2, 3, 0, 3]].tolist())
+        truth = replace(truth, crowd=truth.crowd | ~truth.has_mask, polygons=truth.polygons.put(bare, regions))
+        found["mask"] = Subject(truth, drawn, masks.rle_areas(drawn.rles))
+    return found
 
 
-def _evaluate(truth: Annotations, detections: Detections, iou_type: str) -> KindScores:
+def score(truth: Annotations, detections: Detections) -> Scores:
+    scores = {kind: _evaluate(subject, kind == "mask") for kind, subject in subjects(truth, detections).items()}
+    return {"box": scores["box"], "mask": scores.get("mask")}
+
+
+def _evaluate(subject: Subject, with_masks: bool) -> KindScores:
+    truth, detections, areas = subject
     # Everything is numbered afresh from 1: COCO's matching takes an id of 0 for "unmatched".
     rows = np.column_stack([detections.image + 1, detections.boxes, detections.scores, detections.label + 1])
-    ignored, truth_masks, found_masks, areas = truth.crowd, None, None, box_areas(detections.boxes)
-    if iou_type == "segm":
-        # An object without a mask cannot be hit or missed, so its box is a region to ignore.
-        ignored, truth_masks = truth.crowd | ~truth.has_mask, truth.segmentations()
-        for row in np.flatnonzero(~truth.has_mask):
-            bounds = corners(truth.boxes[[row]])[0].clip(0, np.tile(truth.sizes[row], 2))
-            truth_masks[row] = [bounds[[0, 1, 2, 1, 2, 3, 0, 3]].tolist()]
-        drawn = detections.rles.astype(bool)
-        rows, found_masks = rows[drawn], detections.rles[drawn].tolist()
-        areas = masks.rle_areas(found_masks)
     labels = hotcoco.COCO.from_arrays(
         [{"id": number, **vars(image)} for number, image in enumerate(truth.images, 1)],
         [{"id": number, "name": name} for number, name in enumerate(truth.classes, 1)],
@@ -43,12 +55,12 @@ def _evaluate(truth: Annotations, detections: Detections, iou_type: str) -> Kind
         truth.label + 1,
         truth.boxes,
         area=truth.area,
-        iscrowd=ignored,
-        segmentation=truth_masks,
+        iscrowd=truth.crowd,
+        segmentation=truth.segmentations() if with_masks else None,
     )
-    results = labels.load_res(rows, segmentation=found_masks)
+    results = labels.load_res(rows, segmentation=detections.rles.tolist() if with_masks else None)
     results.update_anns(ids=np.arange(1, len(rows) + 1), area=areas)
-    evaluation = hotcoco.COCOeval(labels, results, iou_type)
+    evaluation = hotcoco.COCOeval(labels, results, "segm" if with_masks else "bbox")
     evaluation.evaluate()
     evaluation.accumulate()
     tables: Any = evaluation.eval

@@ -1,17 +1,51 @@
 """Controlled noise for annotations. A new noise is one module here and one entry in NOISES."""
 
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import msgspec
+
 from noisekit.errors import InputError, suggestion
 from noisekit.noise.base import Noise, add_noise, noised_chunks
+from noisekit.noise.class_flip import ClassFlip
 from noisekit.noise.draws import Draws
+from noisekit.noise.missing import Missing
+from noisekit.noise.mix import Mix
 from noisekit.noise.radial import Radial
+from noisekit.noise.relative import Relative
+from noisekit.noise.replay import Replay
+from noisekit.noise.shrink import Shrink
+from noisekit.noise.simplify import Simplify
 from noisekit.noise.uniform import Uniform
 
-__all__ = ["NOISES", "Draws", "Noise", "add_noise", "noise_named", "noised_chunks"]
+__all__ = ["NOISES", "Draws", "Noise", "add_noise", "make_noise", "noise_named", "noised_chunks"]
 
-NOISES: dict[str, type[Noise]] = {"uniform": Uniform, "radial": Radial}
+NOISES: dict[str, type[Noise]] = {
+    "uniform": Uniform,
+    "radial": Radial,
+    "relative": Relative,
+    "shrink": Shrink,
+    "simplify": Simplify,
+    "missing": Missing,
+    "class-flip": ClassFlip,
+    "mix": Mix,
+    "replay": Replay,
+}
 
 
 def noise_named(name: str) -> type[Noise]:
     if name not in NOISES:
         raise InputError(f"There is no noise {name!r}. {suggestion(name, NOISES)}")
     return NOISES[name]
+
+
+def make_noise(name: str, level: float, options: Mapping[str, Any] | None = None) -> Noise:
+    """`options` are the noise's other fields, as plain data."""
+    kind = noise_named(name)
+    if unknown := set(options or ()) - {field.name for field in fields(kind)[1:]}:
+        raise InputError(f"{name} noise takes no {min(unknown)!r}.")
+    try:
+        return msgspec.convert({"level": level, **(options or {})}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name} noise: {error}.") from None

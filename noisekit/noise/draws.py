@@ -19,15 +19,21 @@ class Draws:
     seed: int
     split: str = "train"
 
+    def uniform(self, purpose: str, position: Ints, index: Ints | int = 0) -> Floats:
+        """(2, M) independent draws from (0, 1), for M pairs of an object's position and an index within it."""
+        return (self._halves(purpose, position, index) + 0.5) / 2**32
+
     def normal(self, purpose: str, position: Ints, index: Ints | int = 0) -> Floats:
-        """(2, M) independent N(0, 1) draws for M pairs of an object's position and an index within it."""
+        """The same from N(0, 1), by Box and Muller's method."""
+        high, low = self._halves(purpose, position, index)
+        angle = low * (2 * np.pi / 2**32)
+        return np.sqrt(-2 * np.log((high + 0.5) / 2**32)) * np.stack([np.cos(angle), np.sin(angle)])
+
+    def _halves(self, purpose: str, position: Ints, index: Ints | int) -> NDArray[np.uint32]:
         key = np.uint64(int(digest([self.seed, self.split, purpose])[:16], 16))
         counter = (position.astype(np.uint64) << np.uint64(32)) + np.asarray(index, np.uint64)
         bits = _splitmix(_splitmix(counter) ^ key)
-        # Box-Muller, on the two halves of the bits.
-        radius = np.sqrt(-2 * np.log(((bits >> np.uint64(32)) + 0.5) / 2**32))
-        angle = bits.astype(np.uint32) * (2 * np.pi / 2**32)
-        return radius * np.stack([np.cos(angle), np.sin(angle)])
+        return np.stack([(bits >> np.uint64(32)).astype(np.uint32), bits.astype(np.uint32)])
 
 
 def _splitmix(counter: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -7,11 +7,15 @@ import shapely
 
 from noisekit.data import geometry, masks
 from noisekit.data.annotations import Annotations
-from noisekit.data.polygons import Ints, Polygons, ranges, starts_of
+from noisekit.data.polygons import Floats, Ints, Polygons, ranges, starts_of
 from noisekit.noise.base import Noise
 from noisekit.noise.draws import Draws
 
 TRACE_TOLERANCE = 1.0  # px; leaves a traced mask with about as many vertices as an annotator clicks
+ANGLE_SPREAD = 15  # degrees
+MEAN_ABSOLUTE = np.sqrt(2 / np.pi)  # of N(0, 1)
+
+Draw = Floats | float
 
 
 @dataclass(frozen=True)
@@ -24,28 +28,37 @@ class Radial(Noise):
 
     version = 1
     unit = "pixel of σ"
+    suffix = " px"
     axis = "Radial noise σ (px)"
     description = (
         "Radial noise pushes each corner of each outline outward by a random distance, and enlarges each box "
         "at random, like an annotator with an unsteady hand. The level σ is the spread of that distance; "
         "its mean is 0.8 σ."
     )
+    systematic = True
     smooth_from = 1  # a box's corner moves by |N(0, 1)| however small σ is
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        sigma = self.level
-        boxes = labels.boxes.copy()
-        boxes[:, :2] -= np.abs(draws.normal("corner", labels.position)).T
-        boxes[:, 2:] += sigma * np.abs(draws.normal("extent", labels.position)).T
-
+        corner, extent = (np.abs(draws.normal(part, labels.position)).T for part in ("corner", "extent"))
         polygons, index = _vertices(labels)
+        angle, distance = draws.normal("vertex", np.repeat(labels.position, polygons.vertex_counts), index)
+        return self._moved(labels, polygons, corner, extent, angle, np.abs(distance))
+
+    def expected(self, labels: Annotations) -> Annotations:
+        along_mu = MEAN_ABSOLUTE * np.exp(-(np.radians(ANGLE_SPREAD) ** 2) / 2)
+        return self._moved(labels, _vertices(labels)[0], MEAN_ABSOLUTE, MEAN_ABSOLUTE, 0, along_mu)
+
+    def _moved(
+        self, labels: Annotations, polygons: Polygons, corner: Draw, extent: Draw, angle: Draw, distance: Draw
+    ) -> Annotations:
+        """`angle` is from N(0, 1), and the other draws from |N(0, 1)|."""
+        sigma = self.level
+        boxes = np.hstack([labels.boxes[:, :2] - corner, labels.boxes[:, 2:] + sigma * extent])
         # Rounded, so that float error in a centroid cannot take a vertex off an axis.
         dx, dy = (polygons.xy - np.repeat(polygons.centroids(), polygons.ring_sizes, axis=0)).round(9).T
         # Algorithm 1's tests in reverse, since on an axis the last that matches wins.
         mu = np.select([(dx >= 0) & (dy <= 0), dy <= 0, dx <= 0], [315, 225, 135], 45)
-        z_angle, z_distance = draws.normal("vertex", np.repeat(labels.position, polygons.vertex_counts), index)
-        theta = np.radians(np.abs(mu + 15 * z_angle))
-        distance = sigma * np.abs(z_distance)
+        theta, distance = np.radians(np.abs(mu + ANGLE_SPREAD * angle)), sigma * distance
         moved = polygons.xy + np.column_stack([distance * np.cos(theta), distance * np.sin(theta)])
         clipped = np.clip(moved, 0, np.repeat(labels.sizes, polygons.vertex_counts, axis=0))
         return replace(labels.with_masks(polygons.with_xy(clipped)), boxes=boxes)

@@ -1,16 +1,11 @@
 """Uniform noise (Agnew et al. 2023, Eq. 1)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-import shapely
-
-from noisekit.data import geometry, masks
 from noisekit.data.annotations import Annotations
+from noisekit.noise import moves
 from noisekit.noise.base import Noise
 from noisekit.noise.draws import Draws
-
-QUARTER_CIRCLE_SEGMENTS = 8  # within 0.11 px of the true arc at φ = 10
 
 
 @dataclass(frozen=True)
@@ -22,17 +17,17 @@ class Uniform(Noise):
 
     version = 1
     unit = "pixel"
+    suffix = " px"
     axis = "Uniform noise (px)"
     description = (
         "Uniform noise moves every edge of every box and mask outward by the same number of pixels, "
         "like an annotator who always leaves a margin."
     )
+    systematic = True
     untangles = True
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        phi = self.level
-        shapes = geometry.to_shapes(labels.polygons)
-        shapes[labels.rle_rows] = masks.trace(labels.rles[labels.rle_rows])
-        grown = geometry.clip_shapes(shapely.buffer(shapes, phi, quad_segs=QUARTER_CIRCLE_SEGMENTS), labels.sizes)
-        boxes = labels.boxes + np.array([-phi, -phi, 2 * phi, 2 * phi])
-        return replace(labels.with_masks(geometry.from_shapes(grown)), boxes=boxes)
+        return self.expected(labels)
+
+    def expected(self, labels: Annotations) -> Annotations:
+        return moves.move_edges(moves.grow_masks(labels, self.level), self.level)

@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from noisekit.analysis.regression import Fit, Point, strictest
+from noisekit.analysis.curve import Point
+from noisekit.analysis.regression import Fit, strictest
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7f3c8d")  # colour-blind safe
 MAX_LEGEND = 24

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from noisekit.analysis.curve import points_of
 from noisekit.analysis.finding import finding, headline_fits
-from noisekit.analysis.regression import METRICS, points_of
+from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS
 from noisekit.noise import noise_named
 from noisekit.report import charts

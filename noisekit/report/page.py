@@ -7,8 +7,9 @@ import jinja2
 import numpy as np
 
 from noisekit.analysis import published
+from noisekit.analysis.curve import points_of
 from noisekit.analysis.finding import caveats, finding
-from noisekit.analysis.regression import Fit, points_of
+from noisekit.analysis.regression import Fit
 from noisekit.data.annotations import SIZES
 from noisekit.noise import noise_named
 from noisekit.report import charts

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from noisekit.analysis.curve import Result, points_of
 from noisekit.analysis.published import Comparison
-from noisekit.analysis.regression import Fit, Result, points_of
+from noisekit.analysis.regression import Fit
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.report.examples import Example
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisekit.analysis.curve import Result
 from noisekit.analysis.finding import caveats, finding
-from noisekit.analysis.regression import Result, all_fits
+from noisekit.analysis.regression import all_fits
 from noisekit.data.pictures import decode_pixels
 from noisekit.noise import Draws, add_noise
 from noisekit.report import examples

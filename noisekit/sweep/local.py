@@ -1,10 +1,12 @@
 """The three steps, on this machine."""
 
+from typing import Any
+
 from noisekit.store import Store
 from noisekit.sweep import ingest, pool, reruns
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.plan import Plan, Run, make_plan, save_plan
-from noisekit.sweep.runs import State, states
+from noisekit.sweep.runs import RunFolder, State, preparations, states
 from noisekit.sweep.schema import Sweep
 from noisekit.sweep.summary import Preview, Summary
 from noisekit.sweep.worker import Event
@@ -51,13 +53,23 @@ def preview(plan: Plan, dataset: Dataset) -> Preview:
         steps=plan.recipe.steps,
         findings=dataset.manifest.findings + plan.recipe_notes,
         runs=[run.fields() | state._asdict() for run, state in states(dataset.store, plan).items()],
+        forecast_levels=plan.forecast_levels,
+        refiner=_refiner(plan, dataset.store),
     )
+
+
+def _refiner(plan: Plan, store: Store) -> dict[str, Any] | None:
+    if not (own := plan.refining):
+        return None
+    size = {"steps": own.recipe.steps, "images": len(own.trusted), "boxes": own.boxes}
+    return {"digest": own.job.digest, **size, **RunFolder(store, plan, own.job).state()._asdict()}
 
 
 def run_here(sweep: Sweep, store: Store, jobs: int | None, checkpoint_seconds: float, watcher: Watcher) -> Summary:
     plan, dataset = plan_here(sweep, store)
     outlook = preview(plan, dataset)
     waiting = [run for run, row in zip(plan.runs, outlook["runs"], strict=True) if State(row["needs"]).needs_device]
+    waiting = preparations(store, plan, waiting) + waiting
     failures, places = {}, []
     if waiting:
         require_training_extra()

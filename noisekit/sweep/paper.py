@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from noisekit.analysis import published
-from noisekit.analysis.regression import Result
+from noisekit.analysis.curve import Result
 from noisekit.report.study import Paper
 from noisekit.sweep.datasets import Manifest
 from noisekit.sweep.plan import Plan

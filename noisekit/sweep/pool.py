@@ -7,8 +7,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -75,7 +76,7 @@ class _Worker:
 def run_all(
     store: Store, plan: Plan, runs: list[Run], places: list[Slot], checkpoint_seconds: float, observe: Observer
 ) -> dict[Run, Failure]:
-    """Execute runs, and return the failures. One failure does not stop the others.
+    """Execute runs, and return the failures. One failure does not stop the others. A refiner comes first.
 
     Ctrl-C lets each run save a checkpoint; a second Ctrl-C does not wait for that.
     """
@@ -84,7 +85,9 @@ def run_all(
         waiting.put(run)
     workers: list[_Worker] = []
     failures: dict[Run, Failure] = {}
-    stopping = False
+    stopping, prepared = False, threading.Event()
+    if all(run.arm != "refiner" for run in runs):
+        prepared.set()
 
     def serve(slot: Slot, scratch: str) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited, until a worker can handle it
@@ -93,11 +96,15 @@ def run_all(
         with suppress(queue.Empty):
             while not stopping:
                 run = waiting.get_nowait()
+                if run.arm == "refined":
+                    prepared.wait()
                 if worker is None or worker.process.poll() is not None:
                     workers.append(worker := _Worker(arguments, slot))
                 if stopping:
                     break
                 event = worker.do(run, observe)
+                if run.arm == "refiner":
+                    prepared.set()
                 if not stopping:
                     observe(run, event)
                     if event.failure:
@@ -116,10 +123,11 @@ def run_all(
         serving = []
         try:
             serving = [threads.submit(serve, slot, scratch) for slot in places]
-            for thread in serving:
+            for thread in as_completed(serving):
                 thread.result()
         except BaseException:
             stopping = True
+            prepared.set()
             try:
                 for worker in workers:
                     worker.dismiss()

@@ -6,6 +6,7 @@ commit wins and readers verify, so there are no locks.
 
 import re
 import secrets
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -91,17 +92,18 @@ class RunFolder:
     def predictions(self) -> str:
         return f"predictions/{self.plan.test_pixels}.json"
 
-    def metrics(self, by_boxes: bool = False) -> str:
-        """With `by_boxes`, the sizes of the test objects go by their boxes' areas."""
-        return f"scores/{self.plan.test_labels}/metrics{'-by-box-area' if by_boxes else ''}.json"
+    def scores(self, name: str = "metrics") -> str:
+        return f"scores/{self.plan.test_labels}/{name}.json"
 
     def names(self) -> list[str]:
         return sorted(self.store.list(self.key()))
 
     def state(self) -> State:
         names = self.names()
+        if "done.json" in names and self.run.arm == "refiner":
+            return State("nothing")
         if "done.json" in names:
-            return State("nothing" if self.metrics() in names else "score" if self.predictions in names else "predict")
+            return State("nothing" if self.scores() in names else "score" if self.predictions in names else "predict")
         checkpoints = _checkpoints(names)
         return State("resume", checkpoints[0][0]) if checkpoints else State("train")
 
@@ -185,3 +187,10 @@ def _checkpoints(names: list[str]) -> list[tuple[int, str, str]]:
 def states(store: Store, plan: Plan) -> dict[Run, State]:
     with ThreadPoolExecutor(THREADS) as pool:
         return dict(zip(plan.runs, pool.map(lambda run: RunFolder(store, plan, run).state(), plan.runs), strict=True))
+
+
+def preparations(store: Store, plan: Plan, runs: Iterable[Run]) -> list[Run]:
+    """The jobs that must be done before some runs can be."""
+    if not plan.refining or not any(run.arm == "refined" for run in runs):
+        return []
+    return [plan.refining.job] if RunFolder(store, plan, plan.refining.job).state().needs_device else []

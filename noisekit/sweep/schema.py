@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,13 +13,17 @@ from noisekit.data.formats import Format
 from noisekit.data.pictures import ExifRule
 from noisekit.errors import InputError
 from noisekit.files import digest
-from noisekit.noise import noise_named
+from noisekit.noise import make_noise
+from noisekit.analysis import KEEP
+from noisekit.analysis.forecast import require_anchors
+from noisekit.noise.replay import read_errors
+from noisekit.refine.recipes import RefineSection
 from noisekit.sweep import typed_yaml
 from noisekit.train import Precision
 from noisekit.train.recipes import RecipeOptions
 
 MAX_RUNS = 1000
-PaperDataset = Literal["coco", "cityscapes"]
+PaperDataset = Literal["coco", "cityscapes", "voc"]
 SPLITS = ("train", "val", "test")
 
 
@@ -100,40 +105,83 @@ class DatasetSource(_Strict):
         return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
 
 
+class NoiseSection(_Strict):
+    name: str
+    annotators: list[dict[str, Any]] | None = None
+    audit: Location | None = None
+    errors: dict[str, Any] | None = None  # filled in from `audit`, where that file is
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _with_audit_read(self) -> Self:
+        if self.audit:
+            if self.name != "replay":
+                raise ValueError("Only replay noise takes an `audit`.")
+            object.__setattr__(self, "errors", read_errors(Path(self.audit)))
+            object.__setattr__(self, "audit", None)
+        return self
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+
+
+Levels = Annotated[tuple[float, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
+
+
 class Sweep(_Strict):
     name: Text
     dataset: DatasetSource
-    noise: str
-    levels: Annotated[tuple[float, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
+    noise: NoiseSection
+    levels: Levels
+    train_levels: Levels | None = None  # the others are forecast
     seeds: Annotated[
         tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, Field(max_length=MAX_RUNS), Distinct
     ] = (0,)
     recipe: RecipeOptions
+    refine: RefineSection | None = None
+    keep: Annotated[float, Field(gt=0, lt=1)] = KEEP  # the share of the clean AP that the tolerance keeps
     precision: Precision | Literal["auto"] = "auto"
     paper: PaperDataset | None = None  # whose published figures the report shows beside ours
 
     def precision_or(self, fallback: Precision) -> Precision:
         return fallback if self.precision == "auto" else self.precision
 
-    @field_validator("levels", "seeds")
+    @property
+    def runs_per_seed(self) -> int:
+        return len(self.train_levels or self.levels) * (2 if self.refine else 1)
+
+    @field_validator("levels", "train_levels", "seeds")
     @classmethod
-    def _sorted(cls, values: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(sorted(value + 0 for value in values))  # + 0 makes -0.0 a plain zero
+    def _sorted(cls, values: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return values and tuple(sorted(value + 0 for value in values))  # + 0 makes -0.0 a plain zero
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        key = "noise"
+        key, name, trained = "noise", self.noise.name, self.train_levels or self.levels
         try:
-            noise, key = noise_named(self.noise), "levels"
-            for level in self.levels:
-                noise(level)
+            noise, key = make_noise(name, 0, self.noise.options), "levels"
+            replace(noise, level=self.levels[0]), replace(noise, level=self.levels[-1])
+            key = "train_levels"
+            require_anchors(type(noise), name, self.levels, trained, "Add {level} to train_levels.")
         except InputError as error:
             raise ValueError(f"{key}: {error}") from None
-        if self.paper and self.noise not in ("uniform", "radial"):
+        if self.paper == "voc" and not (name == "relative" and self.refine):
+            raise ValueError("paper: its figures for voc are for relative noise, with `refine`.")
+        if self.paper in ("coco", "cityscapes") and name not in ("uniform", "radial"):
             raise ValueError("paper: it has figures for uniform and radial noise only.")
-        if 0 not in self.levels:
-            raise ValueError("levels: there is no level 0. Add it: losses are measured from the clean run.")
-        if (runs := len(self.levels) * len(self.seeds)) > MAX_RUNS:
+        if 0 not in trained:
+            key = "train_levels" if self.train_levels else "levels"
+            raise ValueError(f"{key}: there is no level 0. Add it: losses are measured from the clean run.")
+        if stray := set(trained) - set(self.levels):
+            raise ValueError(f"train_levels: {min(stray):g} is not among the levels. Add it there.")
+        if self.refine and "bbox" not in noise.changes:
+            raise ValueError(f"refine: the refiner repairs boxes, which {name} noise leaves as they are.")
+        if (runs := max(self.runs_per_seed, len(self.levels)) * len(self.seeds)) > MAX_RUNS:
             raise ValueError(f"levels and seeds make {runs} runs, and a sweep has at most {MAX_RUNS}.")
         return self
 
@@ -148,6 +196,8 @@ def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
                 key: _location(value, path.parent) if isinstance(value, str) and value and key != "format" else value
                 for key, value in split.items()
             }
+    if isinstance(noise := document.get("noise"), dict) and isinstance(noise.get("audit"), str):
+        noise["audit"] = _location(noise["audit"], path.parent)
     recipe = document.get("recipe")
     holder, key = (recipe, "name") if isinstance(recipe, dict) else (document, "recipe")
     if isinstance(config := holder.get(key), str) and config.endswith(".py") and "::" not in config:

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from noisekit.analysis.curve import Result, points_of
 from noisekit.analysis.finding import headline_fits
-from noisekit.analysis.regression import Result, points_of
 from noisekit.evaluate import KINDS
 from noisekit.files import digest
 from noisekit.report.study import Change, Standing
@@ -30,7 +30,7 @@ def _identity(plan: Plan) -> dict[str, str]:
         "the training data": plan.training_data,
         "the test data": plan.test_labels,
         "the recipe": digest([plan.flat_recipe, plan.backbone_sha256, plan.precision]),
-        "the noise or its levels": digest([plan.noise, plan.levels]),
+        "the noise or its levels": digest([plan.noise, plan.noise_options, plan.levels, plan.refining and plan.refining.trusted]),
         "noisekit's trainer or noise": digest(plan.versions),
     }
 

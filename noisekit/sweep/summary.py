@@ -15,6 +15,8 @@ class Preview(TypedDict):
     steps: int
     findings: list[str]
     runs: list[dict[str, Any]]  # noise, level, seed, arm, digest, needs, step
+    forecast_levels: list[float]
+    refiner: dict[str, Any] | None  # digest, steps, images, boxes, needs, step
 
 
 class Summary(TypedDict):
@@ -22,10 +24,15 @@ class Summary(TypedDict):
 
     name: str
     finding: str
+    conclusions: list[str]  # the tolerance, and what refinement won back
     caveats: list[str]
     runs: list[dict[str, Any]]  # noise, level, seed, arm, digest, box, mask
     missing: list[dict[str, Any]]  # noise, level, seed, arm, digest, reason, exit_status
     fits: list[Any]  # of `analysis.regression.Fit`
-    forecast: list[dict[str, Any]]
+    saturating: list[Any]  # of `analysis.saturation.Saturation`
+    tolerance: list[Any]  # of `analysis.tolerance.Tolerance`
+    forecast: list[dict[str, Any]]  # level, trained, anchors, box, mask
+    refinement: dict[str, Any] | None  # of `analysis.refinement.Refinement`
+    acceptance: dict[str, Any] | None  # of `analysis.audit.sheet.Sheet`
     paper: dict[str, Any] | None  # of `report.study.Paper`
     report: str

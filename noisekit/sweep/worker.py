@@ -23,7 +23,7 @@ from noisekit.sweep.stopping import Stop
 
 
 class Event(msgspec.Struct):
-    """`phase` is "train" or "predict" while a run goes on, and then "done" or "failed"."""
+    """`phase` is "refine", "train" or "predict" while a run goes on, and then "done" or "failed"."""
 
     phase: str
     done: int = 0

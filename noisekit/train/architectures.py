@@ -168,3 +168,41 @@ def mask_rcnn_r18() -> Config:
             "test_cfg": {"rpn": proposals},
         },
     )
+
+
+def cascade(base: Config) -> Config:
+    """Cascade R-CNN for boxes, on the parts of a Mask R-CNN. Each of three stages asks for a tighter box."""
+    roi_head, training = base["roi_head"], base["train_cfg"]
+    sampler = training["rcnn"]["sampler"]
+    stages = {0.5: (0.1, 0.2), 0.6: (0.05, 0.1), 0.7: (0.033, 0.067)}  # IoU: the spread of its offsets
+    head = roi_head["bbox_head"] | {"reg_class_agnostic": True, "loss_bbox": _loss("SmoothL1Loss") | {"beta": 1.0}}
+    targets = [
+        merged(
+            _targets(iou, iou, sampler["num"], sampler["pos_fraction"], add_truth=True),
+            {"assigner": {"match_low_quality": False}},
+        )
+        for iou in stages
+    ]
+    changes = {
+        "type": "CascadeRCNN",
+        "data_preprocessor": {"pad_mask": False},
+        "rpn_head": {"loss_bbox": _loss("SmoothL1Loss") | {"beta": 1 / 9}},
+        "train_cfg": {"rcnn": targets},
+    }
+    return merged(base, changes) | {
+        "roi_head": {
+            "type": "CascadeRoIHead",
+            "num_stages": len(stages),
+            "stage_loss_weights": [1, 0.5, 0.25],
+            "bbox_roi_extractor": roi_head["bbox_roi_extractor"],
+            "bbox_head": [head | {"bbox_coder": _coder(*spread)} for spread in stages.values()],
+        }
+    }
+
+
+def cascade_rcnn_convnext_b() -> Config:
+    changes = {
+        "neck": {"in_channels": [128, 256, 512, 1024]},
+        "train_cfg": {"rpn": {"allowed_border": 0}, "rpn_proposal": {"max_per_img": 2000}},
+    }
+    return merged(cascade(mask_rcnn_r50()), changes) | {"backbone": {"type": "ConvNeXt", "size": "base"}}

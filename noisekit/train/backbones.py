@@ -11,6 +11,8 @@ from noisekit.files import sha256, write_whole
 BACKBONES = {
     "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    "timm/convnext_tiny.in12k_ft_in1k": "a1aefa409b513cf209b085424eb3efffe4e4a9f511491bc2c12ea35209e6bb95",
+    "timm/convnext_base.fb_in22k_ft_in1k": "4853efc8d5dd3ed9b0f888a9c601d7556373599f944f9ac79af8b8ec81aa7381",
 }
 
 

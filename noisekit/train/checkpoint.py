@@ -1,7 +1,8 @@
 """A training's whole state as one safetensors file, which loads without running any code."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -10,6 +11,18 @@ import torch
 from torch import Tensor
 
 Weights = dict[str, Tensor]
+LOSS_POINTS = 60  # on a training curve
+
+
+class Supervisor(Protocol):
+    """What a training needs from its caller."""
+
+    def progress(self, step: int) -> None:
+        """Called often. Raises StoppedError to end the training, which first saves a checkpoint."""
+
+    def wants_checkpoint(self) -> bool: ...
+
+    def save_checkpoint(self, step: int, data: bytes) -> None: ...
 
 
 @dataclass
@@ -22,6 +35,14 @@ class History:
     losses: list[dict[str, float]] = field(default_factory=list)  # means over windows that end at "step"
     scores: list[dict[str, Any]] = field(default_factory=list)  # by "step" and "split"
 
+    def record(self, losses: dict[str, float], steps: int) -> None:
+        """Count one more of a training's `steps`."""
+        earlier = self.step % math.ceil(steps / LOSS_POINTS)
+        means = self.losses.pop() if earlier else losses
+        self.step += 1
+        means = {name: means[name] + (value - means[name]) / (earlier + 1) for name, value in losses.items()}
+        self.losses.append({"step": self.step, **means})
+
 
 def copy_weights(model: torch.nn.Module) -> Weights:
     return {name: _plain(value) for name, value in model.state_dict().items()}
@@ -31,12 +52,17 @@ def _plain(tensor: Tensor) -> Tensor:
     return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
 
 
+def as_tensor(document: Any) -> Tensor:
+    """JSON, as bytes that a safetensors file can hold."""
+    return torch.from_numpy(np.frombuffer(msgspec.json.encode(document), np.uint8).copy())
+
+
 def encode(model: torch.nn.Module, optimizer: torch.optim.Optimizer, kept: Weights, history: History) -> bytes:
     tensors = {f"model/{name}": value for name, value in copy_weights(model).items()}
     tensors |= {f"kept/{name}": value for name, value in kept.items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": _plain(value) for name, value in state.items()}
-    tensors["history/json"] = torch.from_numpy(np.frombuffer(msgspec.json.encode(history), np.uint8).copy())
+    tensors["history/json"] = as_tensor(history)
     return safetensors.torch.save(tensors)
 
 

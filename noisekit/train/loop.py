@@ -3,8 +3,8 @@
 import math
 import time
 from dataclasses import dataclass
-from itertools import compress, islice
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -16,28 +16,17 @@ from noisekit import evaluate
 from noisekit.data.pictures import Split
 from noisekit.errors import DivergedError, StoppedError
 from noisekit.train import Precision, checkpoint
-from noisekit.train.checkpoint import History, Weights
+from noisekit.train.checkpoint import History, Supervisor, Weights
 from noisekit.train.configs import from_json
 from noisekit.train.device import current_device
 from noisekit.train.model import build_model, load_backbone
 from noisekit.train.predict import predict
 from noisekit.train.recipes import Recipe
-from noisekit.train.samples import Samples, batch_order, reseed, seed_for
+from noisekit.train.samples import Samples, batch_order
 from noisekit.train.schedule import Schedule
+from noisekit.train.seeds import reseed, seed_for
 
-LOSS_POINTS = 60  # on a training curve
 TRAIN_IMAGES_SCORED = 2000  # for the curve on training labels; scoring them all would add a third to an epoch
-
-
-class Supervisor(Protocol):
-    """What a training needs from its caller."""
-
-    def progress(self, step: int) -> None:
-        """Called often. Raises StoppedError to end the training, which first saves a checkpoint."""
-
-    def wants_checkpoint(self) -> bool: ...
-
-    def save_checkpoint(self, step: int, data: bytes) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -111,18 +100,10 @@ class Training:
                 "Lower recipe.learning_rate."
             )
         self.optimizer.update_params(loss)
-        self._record(losses)
+        history.record(losses, self.task.recipe.steps)
         self.schedule.advance_to(history.step)
         if history.step == self.task.recipe.kept_step:
             self.kept = checkpoint.copy_weights(self.model)
-
-    def _record(self, losses: dict[str, float]) -> None:
-        history = self.history
-        earlier = history.step % math.ceil(self.task.recipe.steps / LOSS_POINTS)
-        means = history.losses.pop() if earlier else losses
-        history.step += 1
-        means = {name: means[name] + (value - means[name]) / (earlier + 1) for name, value in losses.items()}
-        history.losses.append({"step": history.step, **means})
 
     def _score_if_due(self, supervisor: Supervisor) -> None:
         """Score against the noised train and validation labels, which is all that a trainer could see."""
@@ -149,4 +130,4 @@ class Training:
         split, val = self.task.train, self.task.val
         most = min(TRAIN_IMAGES_SCORED, len((val or split).pictures))
         keep = np.arange(len(split.pictures)) % math.ceil(len(split.pictures) / most) == 0
-        return Split(split.labels.with_images(keep), list(compress(split.pictures, keep)))
+        return split.with_images(keep)

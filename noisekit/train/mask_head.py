@@ -17,7 +17,7 @@ from noisekit.train.rows import as_rows
 
 class MaskHead(FCNMaskHead):
     def forward(self, x: Tensor) -> Tensor:
-        if not (x.is_cpu and len(x) and self.upsample_method == "deconv") or torch.is_autocast_enabled("cpu"):
+        if not (x.is_cpu and len(x) and self.upsample_method == "deconv"):
             return super().forward(x)
         for conv in self.convs:
             x = conv(x)

@@ -19,14 +19,14 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
 def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, _y: Tensor, _x: Tensor, **how: Any) -> None:
     if how["pool_mode"] != AVERAGE:
         __getattr__("RoIAlign with max pooling")()
-    scale, ratio, aligned = how["spatial_scale"], how["sampling_ratio"], how["aligned"]
-    output.copy_(torch.ops.torchvision.roi_align(features, rois, scale, *output.shape[2:], ratio, aligned))
+    scale, ratio, aligned, size = how["spatial_scale"], how["sampling_ratio"], how["aligned"], output.shape[2:]
+    output.copy_(torch.ops.torchvision.roi_align(features.float(), rois.float(), scale, *size, ratio, aligned))
 
 
 def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, output: Tensor, **how: Any) -> None:
     scale, ratio, aligned = how["spatial_scale"], how["sampling_ratio"], how["aligned"]
     shapes = *grad.shape[2:], *output.shape
-    output.copy_(torch.ops.torchvision._roi_align_backward(grad, rois, scale, *shapes, ratio, aligned))
+    output.copy_(torch.ops.torchvision._roi_align_backward(grad.float(), rois.float(), scale, *shapes, ratio, aligned))
 
 
 def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:

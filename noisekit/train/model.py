@@ -9,10 +9,11 @@ from mmdet.registry import MODELS
 from mmdet.utils import register_all_modules
 from mmengine import ConfigDict, MMLogger
 
-from noisekit.train import Precision
+from noisekit.train import Precision, convnext
 from noisekit.train.configs import Config, from_json, nodes
 from noisekit.train.conv import CpuConv
 from noisekit.train.mask_head import MaskHead
+from noisekit.train.overlaps import Assigner
 from noisekit.train.precision import with_bf16
 from noisekit.train.resnet import FoldedResNet
 from noisekit.train.roi_align import RoIAlign, RowFPN
@@ -24,8 +25,11 @@ SUBCLASSES: dict[str, type] = {
     "RPNHead": SparseRPNHead,
     "RoIAlign": RoIAlign,
     "FCNMaskHead": MaskHead,
+    "MaxIoUAssigner": Assigner,
 }
 TAKE_CONV_CFG = {"ResNet", "FPN", "FCNMaskHead", "Shared4Conv1FCBBoxHead"}
+
+MODELS.register_module(module=convnext.ConvNeXt)
 
 
 def with_subclasses(config: Config) -> Config:
@@ -62,7 +66,8 @@ def build_model(config: Config, precision: Precision, device: torch.device) -> A
 def load_backbone(model: Any, weights: bytes) -> None:
     """A classifier's weights go into the backbone. Of a detector's, those that fit go in: its classes may differ."""
     tensors, own = safetensors.torch.load(weights), model.state_dict()
-    if "fc.weight" in tensors:
-        tensors = {f"backbone.{name}": value for name, value in tensors.items()}
+    if tensors.keys() & {"fc.weight", "head.fc.weight"}:
+        classifier = tensors if "fc.weight" in tensors else convnext.from_timm(tensors)
+        tensors = {f"backbone.{name}": value for name, value in classifier.items()}
     fitting = {name: value for name, value in tensors.items() if name in own and own[name].shape == value.shape}
     model.load_state_dict(own | fitting)

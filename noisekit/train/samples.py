@@ -20,23 +20,13 @@ from noisekit.data.annotations import Image, corners
 from noisekit.data.pictures import Split
 from noisekit.data.polygons import starts_of
 from noisekit.errors import InputError
-from noisekit.files import digest
 from noisekit.train.configs import Config, from_json
 from noisekit.train.recipes import MaskForm
+from noisekit.train.seeds import seed_for
 
 Ticket = tuple[int, int]  # an image, and the seed of its augmentation
 MAX_LOADERS = 8
 MAX_REFUSALS = 1000
-
-
-def seed_for(*purpose: int | str) -> int:
-    return int(digest(purpose)[:8], 16)
-
-
-def reseed(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
 
 
 def batch_order(images: tuple[Image, ...], batch_size: int, seed: int, start: int) -> Iterator[list[Ticket]]:

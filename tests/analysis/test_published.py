@@ -4,8 +4,9 @@ from statistics import fmean
 import pytest
 
 from noisekit.analysis import published
-from noisekit.analysis.regression import METRICS, Result
+from noisekit.analysis.curve import Result
 from noisekit.data.formats import cityscapes
+from noisekit.evaluate.bootstrap import METRICS
 from noisekit.sweep.official import COCO_CLASSES
 
 

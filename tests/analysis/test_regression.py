@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from noisekit.analysis.curve import Point, Result
 from noisekit.analysis.finding import caveats, finding
-from noisekit.analysis.regression import METRICS, Point, Result, all_fits, pooled, strictest
+from noisekit.analysis.regression import all_fits, pooled, strictest
+from noisekit.evaluate.bootstrap import METRICS
 
 LEVELS, VALUES = [0, 2, 4, 6, 10], [0.81, 0.78, 0.75, 0.66, 0.55]
 

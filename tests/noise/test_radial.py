@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import shapely
 
-from noisekit.noise import Draws, Radial, add_noise
+from noisekit.noise import Draws, add_noise
+from noisekit.noise.radial import Radial
 from tests.support.labels import SQUARE, doughnut, iou, labels_of, pixels, rle_of
 
 

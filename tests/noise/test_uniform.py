@@ -3,7 +3,8 @@ import pytest
 import shapely
 from scipy import ndimage
 
-from noisekit.noise import Draws, Uniform, add_noise
+from noisekit.noise import Draws, add_noise
+from noisekit.noise.uniform import Uniform
 from tests.support.labels import SQUARE, document, doughnut, iou, labels_of, parse, pixels, rle_of
 
 SHAPES = {

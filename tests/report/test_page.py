@@ -8,8 +8,11 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from noisekit.analysis.regression import METRICS, Result, all_fits
-from noisekit.noise import Draws, Uniform, add_noise
+from noisekit.analysis.curve import Result
+from noisekit.analysis.regression import all_fits
+from noisekit.evaluate.bootstrap import METRICS
+from noisekit.noise import Draws, add_noise
+from noisekit.noise.uniform import Uniform
 from noisekit.report.examples import NOISED, Example
 from noisekit.report.page import class_groups, report_files
 from noisekit.report.study import Change, Curves, Standing, Study

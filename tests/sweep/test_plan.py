@@ -6,7 +6,7 @@ import pytest
 
 from noisekit import api, train
 from noisekit.errors import InputError
-from noisekit.noise import Uniform
+from noisekit.noise.uniform import Uniform
 from noisekit.store import open_store
 from noisekit.sweep import ingest, shards
 from noisekit.sweep.local import plan_here

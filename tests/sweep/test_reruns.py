@@ -2,7 +2,7 @@
 
 import pytest
 
-from noisekit.analysis.regression import Result
+from noisekit.analysis.curve import Result
 from noisekit.store import open_store
 from noisekit.sweep import reruns, series
 from noisekit.sweep.local import plan_here

@@ -1,0 +1,158 @@
+"""The acceptance sheet: a sweep's tolerance as limits that an audit can check."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypedDict
+
+import msgspec
+import numpy as np
+from scipy.special import ndtri
+
+from noisekit.analysis.audit.pairs import Comparison, Pairs
+from noisekit.analysis.audit.statistics import box_errors, mask_errors, of_size
+from noisekit.analysis.tolerance import SIZE_METRICS, Tolerance
+from noisekit.data.annotations import Annotations, clip_boxes
+from noisekit.data.checks import lacks_area
+from noisekit.data.polygons import Floats, Ints
+from noisekit.evaluate.bootstrap import draw_weights
+from noisekit.evaluate.scores import Kind
+from noisekit.noise import Draws, Noise, add_noise
+
+FEWEST_AUDITED = 50
+FEWEST_TO_FAIL = 10  # images
+SIMULATED = 2000  # objects of each size, at most
+UNMATCHED = 0.05
+SIZE_OF_METRIC = {"AP": "all"} | {metric: size for size, metric in SIZE_METRICS.items()}
+
+Pixels = Annotated[float, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Outcome = Literal["pass", "fail", "inconclusive"]
+
+
+class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Kind
+    size: Literal["all", "small", "medium", "large"]
+    objects: Annotated[int, msgspec.Meta(ge=1)] = FEWEST_AUDITED  # to audit
+    bias: Pixels | None = None  # at most, in either direction
+    spread: Pixels | None = None  # at most
+    mean_iou: Share | None = None  # at least
+    level: float | None = None  # of the noise that they come from
+
+
+class Sheet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    limits: list[Limits]
+    unmatched: Share = UNMATCHED  # with more objects missing or relabelled, those that are matched prove nothing
+    basis: str = ""
+    notes: list[str] = []
+    format: int = 1
+
+
+class Verdict(TypedDict):
+    outcome: Outcome
+    reasons: list[str]
+    checks: list[dict[str, Any]]  # kind, size, measure, limit, value, low, high, objects, needed, outcome
+
+
+def make_sheet(
+    labels: Annotations,
+    noise_at: Callable[[float], Noise],
+    tolerances: Sequence[Tolerance],
+    biases: Sequence[Tolerance],
+    basis: str,
+) -> Sheet:
+    """Limits are what the noise does to `labels` at the low end of each tolerance's interval.
+
+    A noise without a bias says nothing of one. `biases` then gives the limit: the tolerances for uniform noise.
+    """
+    labels = labels.take(~labels.crowd & ~lacks_area(labels))
+    limits, lacking = [], []
+    bias_of = {(each["kind"], each["metric"]): each["low"] for each in biases if not each["class_name"]}
+    for each in tolerances:
+        kind, size, noise = each["kind"], SIZE_OF_METRIC[each["metric"]], noise_at(each["low"])
+        if each["class_name"] or {"box": "bbox", "mask": "segmentation"}[kind] not in noise.changes:
+            continue
+        rows = np.flatnonzero(of_size(size)(labels))
+        some = labels.take(rows[:: len(rows) // SIMULATED + 1])
+        some = replace(some if kind == "mask" else some.without_masks(), boxes=clip_boxes(some.boxes, some.sizes))
+        noised = add_noise(noise, some, Draws(0, "sheet"))
+        pairs = Pairs(some.take(np.isin(some.position, noised.position)), noised)
+        errors = (box_errors if kind == "box" else mask_errors)(pairs, np.ones(len(pairs), bool))
+        bias = errors and (abs(errors["bias"]) if noise.systematic else bias_of.get((kind, each["metric"])))
+        if not (errors and bias and round(bias, 2) and errors["mean_iou"] < 0.999):
+            lacking.append(f"{kind}es of {size} objects".replace("maskes", "masks"))
+            continue
+        spread = math.hypot(errors["bias"], errors["spread"])
+        # Enough to pass nine times in ten labels whose bias is half the limit, with the full spread.
+        objects = math.ceil(((ndtri(0.95) + ndtri(0.9)) * spread / (bias / 2)) ** 2)
+        limits.append(
+            Limits(
+                kind=kind,
+                size=size,  # type: ignore[arg-type]
+                objects=max(FEWEST_AUDITED, objects),
+                bias=round(bias, 2),
+                spread=round(spread, 2) if kind == "box" else None,
+                mean_iou=round(errors["mean_iou"], 3),
+                level=round(each["low"], 3),
+            )
+        )
+    notes = [
+        "The limits are what the sweep's noise does at the low end of the tolerance's 95% interval, against labels "
+        "as good as the sweep's own. Pixels are those of the original images.",
+        "The limit on spread is that noise's root mean square error, since scatter costs less than a bias of its size.",
+    ]
+    if biases:
+        notes.append("This noise has no bias to speak of, so the limit on bias is a forecast for uniform noise.")
+    if lacking:
+        notes.append(f"The sweep shows no level to be safe, and so sets no limit, for: {', '.join(lacking)}.")
+    return Sheet(limits, basis=basis, notes=notes)
+
+
+def _estimates(values: Floats, squares: Floats, images: Ints) -> Floats:
+    """(2, 2) a mean and a standard deviation, each with its standard error. Whole images are resampled."""
+    owner = np.unique(images, return_inverse=True)[1]
+    sums = np.array([np.bincount(owner, each) for each in (None, values, squares)], float)
+    count, total, squared = np.column_stack([sums.sum(axis=1), sums @ draw_weights(sums.shape[1], 400)])
+    both = np.array([total / count, np.sqrt(np.maximum(squared / count - (total / count) ** 2, 0))])
+    return np.column_stack([both[:, 0], both[:, 1:].std(axis=1)])
+
+
+def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
+    """A pass needs every figure inside its limit with 95% confidence, and a fail one outside it with as much."""
+    pairs, checks = comparison.matched, []
+    asked = [(own, name) for own in sheet.limits for name in ("bias", "spread", "mean_iou") if getattr(own, name) is not None]
+    for own, measure in asked:
+        iou, errors = (pairs.box_iou, pairs.edges) if own.kind == "box" else (pairs.masks[0], pairs.masks[1][:, None])
+        chosen, limit = of_size(own.size)(pairs.first) & ~np.isnan(iou), getattr(own, measure)
+        check = {"kind": own.kind, "size": own.size, "measure": measure, "limit": limit, "needed": own.objects}
+        check |= {"objects": int(chosen.sum()), "value": None, "low": None, "high": None, "outcome": "inconclusive"}
+        if chosen.any():
+            values, images = iou[chosen, None] if measure == "mean_iou" else errors[chosen], pairs.first.image[chosen]
+            value, error = _estimates(values.mean(axis=1), np.square(values).mean(axis=1), images)[int(measure == "spread")]
+            room, half = value - limit if measure == "mean_iou" else limit - abs(value), ndtri(0.95) * error
+            check |= {"value": float(value), "low": float(value - half), "high": float(value + half)}
+            if len(set(images)) >= FEWEST_TO_FAIL:
+                if room < -ndtri(1 - 0.05 / len(asked)) * error - 1e-9:
+                    check["outcome"] = "fail"
+                elif room >= half - 1e-9 and chosen.sum() >= own.objects:
+                    check["outcome"] = "pass"
+        checks.append(check)
+
+    failed = [each for each in checks if each["outcome"] == "fail"]
+    reasons = list(dict.fromkeys(map(_reason, failed or [each for each in checks if each["outcome"] != "pass"])))
+    unmatched = len(comparison.missing) + len(comparison.relabelled)
+    if (share := unmatched / max(1, unmatched + len(pairs))) > sheet.unmatched:
+        reasons.append(f"{share:.0%} of the objects are missing or relabelled, and the sheet covers {sheet.unmatched:.0%}.")
+    if not checks:
+        reasons.append("The sheet sets no limits.")
+    return Verdict(outcome="fail" if failed else "inconclusive" if reasons else "pass", reasons=reasons, checks=checks)
+
+
+def _reason(check: dict[str, Any]) -> str:
+    what = f"{check['kind'].title()}, {check['size']} objects"
+    if check["outcome"] != "fail" and check["objects"] < check["needed"]:
+        return f"{what}: {check['objects']} were audited, and {check['needed']} are needed."
+    figures = f"{check['measure'].replace('mean_iou', 'mean IoU')} is {check['value']:.3g}"
+    if check["outcome"] == "fail":
+        return f"{what}: {figures}, past the limit of {check['limit']:g}."
+    return f"{what}: {figures}, which is not surely within {check['limit']:g}. Audit more images."

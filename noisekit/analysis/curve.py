@@ -1,0 +1,101 @@
+"""One score at each level and seed, and intervals for what is worked out from it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from noisekit.data.polygons import Floats
+from noisekit.evaluate import bootstrap
+from noisekit.evaluate.scores import Kind, Scores
+
+
+class Result(NamedTuple):
+    level: float
+    seed: int
+    scores: Scores
+    replicates: dict[Kind, bootstrap.Table] | None = None
+
+
+class Point(NamedTuple):
+    level: float
+    seed: int
+    value: float
+    replicates: bootstrap.Table | None = None  # (R,) the same score on resampled test sets
+
+
+def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: str | None = None) -> list[Point]:
+    """One score of each run, leaving out those that are undefined."""
+    points = []
+    for level, seed, scores, replicates in results:
+        table: dict = dict(scores[kind] or {})
+        value = table.get(metric) if class_name is None else table.get("per_class", {}).get(class_name)
+        if value is not None:
+            rows = [*((name, None) for name in bootstrap.METRICS), *(("AP", name) for name in table["per_class"])]
+            own = replicates[kind][rows.index((metric, class_name))] if replicates else None
+            points.append(Point(level, seed, value, own))
+    return points
+
+
+def whole_seeds(points: Sequence[Point]) -> list[Point]:
+    """The points of the seeds that have every level, since other levels would give another answer."""
+    levels, seeds = {point.level for point in points}, [point.seed for point in points]
+    return [point for point in points if seeds.count(point.seed) == len(levels)]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """S seeds at L levels.
+
+    The levels of one seed share their starting weights, batches and draws, and all runs share their test images.
+    So a quantity is worked out for each seed and each replicate first, and only then is its variance taken.
+    """
+
+    levels: Floats  # (L,) rising
+    values: Floats  # (S, L)
+    replicates: Floats  # (L, R) means over the seeds; R may be 0
+
+    @classmethod
+    def of(cls, points: Sequence[Point]) -> "Curve | None":
+        if not (points := sorted(whole_seeds(points), key=lambda point: (point.seed, point.level))):
+            return None
+        levels = np.unique([point.level for point in points])
+        values = np.reshape([point.value for point in points], (-1, len(levels)))
+        resampled = np.array([() if point.replicates is None else point.replicates for point in points], float)
+        means = resampled.reshape(*values.shape, resampled.shape[1]).mean(axis=0)
+        return cls(levels, values, means[:, np.isfinite(means).all(axis=0)])
+
+    @property
+    def line(self) -> Floats:
+        """(2, L) the weights that give the least-squares constant and slope."""
+        return np.linalg.pinv(np.column_stack([np.ones_like(self.levels), self.levels]))
+
+    def scatter(self) -> tuple[float, int]:
+        """The variance of the mean scores about their line, and its degrees of freedom."""
+        means, freedom = self.values.mean(axis=0), len(self.levels) - 2
+        constant, slope = self.line @ means
+        return (
+            (float(np.square(means - constant - slope * self.levels).sum()) / freedom, freedom)
+            if freedom > 0
+            else (0, 1)
+        )
+
+    def estimate(self, weights: Floats, lone: tuple[float, int] = (0, 1), doubt: Floats | float = 0) -> Floats:
+        """(3, K) each of (K, L) weighted sums of the levels' scores, and the ends of its 95% interval.
+
+        The variances across seeds and across test sets are added, with Satterthwaite's degrees of freedom. Where
+        there is one seed, `lone` stands in: the variance of one run, and its degrees of freedom. `doubt` is the
+        (K,) standard deviation of any other error.
+        """
+        by_seed, seeds = self.values @ weights.T, len(self.values)
+        if seeds > 1:
+            training, freedom = by_seed.var(axis=0, ddof=1) / seeds, seeds - 1
+        else:
+            training, freedom = lone[0] * np.square(weights).sum(axis=1), lone[1]
+        testing = (weights @ self.replicates).var(axis=1, ddof=1) if self.replicates.shape[1] > 1 else 0
+        total = training + testing + np.square(doubt)
+        share = np.divide(training, total, out=np.zeros_like(total), where=total > 0)
+        half = stdtrit(freedom / np.maximum(share, 1e-3) ** 2, 0.975) * np.sqrt(total)
+        return by_seed.mean(axis=0) + np.array([[0], [-1], [1]]) * half

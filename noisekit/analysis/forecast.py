@@ -1,0 +1,121 @@
+"""Scores under noise, without training on it.
+
+A detector learns the systematic part of its labels' error. So a clean model's predictions, moved by a noise's
+expected displacement, score about as a model trained on that noise would. What a noise costs by making learning
+harder is not in that. Runs that were really trained, the *anchors*, supply it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from noisekit.analysis.curve import Result
+from noisekit.data import geometry, masks
+from noisekit.data.annotations import Annotations, box_areas, clip_boxes
+from noisekit.data.detections import Detections
+from noisekit.data.polygons import Floats, Polygons
+from noisekit.errors import InputError
+from noisekit.evaluate import Scores
+from noisekit.noise import Noise
+
+VERSION = 1  # raise it when displaced predictions change: stored forecasts are then made again
+OUTLINE_TOLERANCE = 0.6  # px; takes the stairs off a traced mask, which would make each move slow
+
+
+class Forecast(NamedTuple):
+    """At one level, for one clean model."""
+
+    result: Result
+    unaided: Result  # from the displacement alone
+
+
+class Displacer:
+    """A model's predictions as objects that a noise can move. Their masks are traced once, for all levels."""
+
+    def __init__(self, truth: Annotations, detections: Detections) -> None:
+        self.truth, self.detections = truth, detections
+
+    @cached_property
+    def _outlines(self) -> Polygons:
+        rows = np.flatnonzero(self.detections.rles.astype(bool) & self.truth.is_segmented)
+        traced = shapely.simplify(masks.trace(self.detections.rles[rows]), OUTLINE_TOLERANCE)
+        return Polygons.empty(len(self.detections.rles)).put(rows, geometry.from_shapes(traced))
+
+    def _objects(self, with_masks: bool) -> Iterator[Annotations]:
+        found, count = self.detections, len(self.detections.scores)
+        return replace(
+            self.truth,
+            image=found.image,
+            label=found.label,
+            boxes=found.boxes,
+            area=box_areas(found.boxes),
+            crowd=np.zeros(count, bool),
+            polygons=self._outlines if with_masks else Polygons.empty(count),
+            rles=np.full(count, None),
+            position=np.arange(count),
+        ).chunks()
+
+    def displaced(self, noise: Noise) -> Detections:
+        boxes, rles = self.detections.boxes.copy(), self.detections.rles.copy()
+        for objects in self._objects("segmentation" in noise.changes) if noise.level else ():
+            moved = noise.expected(objects)
+            if moved.boxes is not objects.boxes:
+                boxes[objects.position] = clip_boxes(moved.boxes, objects.sizes)
+            if moved.polygons is not objects.polygons:
+                rles[objects.position[moved.has_mask]] = moved.drawn()[moved.has_mask]
+        return replace(self.detections, boxes=boxes, rles=rles)
+
+
+def require_anchors(noise: type[Noise], name: str, levels: Sequence[float], anchors: Sequence[float], how: str) -> None:
+    """`how` tells the user how to give an anchor at `{level}`."""
+    if not noise.systematic and max(levels) > max(anchors, default=0):
+        raise InputError(
+            f"{name} noise does not push labels one way, so a clean model cannot show what it costs: the forecast "
+            f"would be no loss, which is wrong. It needs an anchor, a model that was trained at level {max(levels):g}. "
+            + how.format(level=f"{max(levels):g}")
+        )
+
+
+def anchor_weights(noise: type[Noise], level: float, anchors: Sequence[float]) -> Floats:
+    """How much of its miss at each anchor the forecast at `level` takes on. `anchors` rise from 0.
+
+    The miss is taken to grow with the level for a systematic noise, and with its square, as a variance does, for
+    another that moves shapes. Past the last anchor it stays.
+    """
+    power = 1 if noise.systematic or not noise.moves_shapes() else 2
+    return np.array([np.interp(level**power, np.power(anchors, power), own) for own in np.eye(len(anchors))])
+
+
+def anchored(noise: type[Noise], unaided: Mapping[float, Result], trained: Mapping[float, Result]) -> list[Forecast]:
+    """A forecast at each level of `unaided`, which passes through every trained level."""
+    anchors, forecasts = sorted(trained), []
+    for level, own in sorted(unaided.items()):
+        shares = anchor_weights(noise, level, anchors)
+        parts, weights = [own, *(trained[a] for a in anchors), *(unaided[a] for a in anchors)], [1, *shares, *-shares]
+        resampled = all(part.replicates for part in parts)
+        result = Result(
+            level,
+            own.seed,
+            weighted([part.scores for part in parts], weights),
+            weighted([part.replicates for part in parts], weights) if resampled else None,
+        )
+        forecasts.append(Forecast(result, own))
+    return forecasts
+
+
+def weighted(parts: Sequence[Any], weights: Sequence[float]) -> Any:
+    """A weighted sum of scores, or of mappings of them, kept between 0 and 1. What one part lacks, the sum lacks."""
+    if any(part is None for part in parts):
+        return None
+    if isinstance(parts[0], dict):
+        return {key: weighted([part.get(key) for part in parts], weights) for key in parts[0]}
+    total = np.clip(np.tensordot(weights, parts, 1), 0, 1)
+    return total if total.ndim else round(float(total), 12)
+
+
+def mean_scores(results: Sequence[Result]) -> Scores:
+    return weighted([result.scores for result in results], [1 / len(results)] * len(results))

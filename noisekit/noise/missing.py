@@ -1,0 +1,23 @@
+"""Objects that were never labelled."""
+
+from dataclasses import dataclass
+
+from noisekit.data.annotations import Annotations
+from noisekit.noise.base import Noise
+from noisekit.noise.draws import Draws
+
+
+@dataclass(frozen=True)
+class Missing(Noise):
+    """Each object is left out with the probability `level`. One that is left out at a level is at all higher ones."""
+
+    version = 1
+    unit = "0.1"
+    unit_level = 0.1
+    axis = "Share of objects left out"
+    description = "Missing noise leaves out a share of the objects at random, like an annotator who overlooks them."
+    changes = ()
+    max_level = 0.9
+
+    def apply(self, labels: Annotations, draws: Draws) -> Annotations:
+        return labels.take(draws.uniform("missing", labels.position)[0] >= self.level)

@@ -1,0 +1,41 @@
+"""Which boxes a refiner takes, and what it gives back."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from noisekit.data.annotations import Annotations, box_areas, clip_boxes
+from noisekit.data.polygons import Bools, Floats
+
+MIN_SIDE = 1.0  # px
+MIN_TRUSTED_BOXES, MIN_TRUSTED_IMAGES = 20, 4
+
+
+def refinable(labels: Annotations) -> Bools:
+    """(N,) all but crowds, and boxes with next to nothing in the image."""
+    return ~labels.crowd & (clip_boxes(labels.boxes, labels.sizes)[:, 2:] >= MIN_SIDE).all(axis=1)
+
+
+def too_few(labels: Annotations) -> str | None:
+    """Why these trusted labels cannot train a refiner, if they cannot."""
+    images = labels.image[refinable(labels)]
+    if len(images) >= MIN_TRUSTED_BOXES and len(set(images)) >= MIN_TRUSTED_IMAGES:
+        return None
+    return (
+        f"there are {len(images)} trusted boxes in {len(set(images))} images, and a refiner needs at least "
+        f"{MIN_TRUSTED_BOXES} in {MIN_TRUSTED_IMAGES}. A few hundred do well."
+    )
+
+
+class Refined(NamedTuple):
+    boxes: Floats  # (N, 4), for every object, moved or not
+    strength: float  # how noisy the given boxes seem, as the ε of `relative` noise
+
+    def moved(self, labels: Annotations) -> Bools:
+        return (self.boxes != labels.boxes).any(axis=1)
+
+    def applied_to(self, labels: Annotations) -> Annotations:
+        """An object's area changes only where it is its box's."""
+        area = np.where(self.moved(labels) & ~labels.has_mask, box_areas(self.boxes).round(2), labels.area)
+        return replace(labels, boxes=self.boxes, area=area)
