@@ -14,7 +14,8 @@ from statistics import fmean
 
 from benchmarks.measure import Row, python
 from noisekit.store import open_store
-from noisekit.sweep.execute import Context, execute
+from noisekit.sweep.attempt import Context
+from noisekit.sweep.execute import execute
 from noisekit.sweep.local import plan_here
 from noisekit.sweep.runs import RunFolder
 from noisekit.sweep.schema import load_sweep
@@ -68,7 +69,7 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
             resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e9)
 
     scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, threads=1, progress=progress))
-    assert scores["mask"]
+    assert scores and scores["mask"]
     ap = {"box": scores["box"]["AP"] or 0, "mask": scores["mask"]["AP"] or 0}
     return ap | {"early": resident[len(resident) // 3], "late": resident[-2]}
 

@@ -77,7 +77,9 @@ def _steps(nodes: dict[str, Object]) -> dict[str, tuple[Object, list[Object]]]:
     def place(name: str) -> tuple[int, int]:
         node = steps[name][0]
         index = node["name"].partition("(")[2].partition(":")[0]
-        return ("data", "plan", "run", "aggregate").index(node["templateName"]), -1 if name == "refiner" else int(index or 0)
+        return ("data", "plan", "run", "aggregate").index(node["templateName"]), -1 if name == "refiner" else int(
+            index or 0
+        )
 
     return {name: steps[name] for name in sorted(steps, key=place)}
 

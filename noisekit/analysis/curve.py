@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,16 @@ def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: st
             own = replicates[kind][rows.index((metric, class_name))] if replicates else None
             points.append(Point(level, seed, value, own))
     return points
+
+
+def by_level(points: Sequence[Point]) -> dict[float, float]:
+    """Means over seeds."""
+    levels = sorted({point.level for point in points})
+    return {level: fmean(point.value for point in points if point.level == level) for level in levels}
+
+
+def means_of(results: Iterable[Result], kind: Kind, metric: str, class_name: str | None = None) -> dict[float, float]:
+    return by_level(points_of(results, kind, metric, class_name))
 
 
 def whole_seeds(points: Sequence[Point]) -> list[Point]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from noisekit.analysis import UNLEARNT_AP
 from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit, pooled, strictest
+from noisekit.analysis.tolerance import Tolerance
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import noise_named
 
-UNLEARNT_AP = 0.05
 POOR_FIT = 0.8  # adjusted R²
 
 
@@ -23,8 +25,54 @@ def finding(results: Sequence[Result], noise: str, recipe: str) -> str:
         return f"There is no finding yet: a slope needs results at two levels of {noise} noise."
     if (clean := _unlearnt(results, "box")) is not None:
         return f"With {recipe}, the detector learnt too little (clean box AP {clean:.3f}) to show what noise costs."
-    effects = ", and ".join(map(_effect, fits.values()))
-    return f"With {recipe}, each {noise_named(noise).unit} of {noise} noise {effects}."
+    own = noise_named(noise)
+    effects = ", and ".join(_effect(fit, own.unit_level) for fit in fits.values())
+    return f"With {recipe}, each {own.unit} of {noise} noise {effects}."
+
+
+def tolerance_words(tolerance: Tolerance, suffix: str = "") -> tuple[str, str]:
+    """The level, and its interval."""
+    level, low, high, highest = (
+        value and f"{float(f'{value:.2g}'):g}"
+        for value in (tolerance["level"], tolerance["low"], tolerance["high"], tolerance["highest"])
+    )
+    if tolerance["at_least"]:
+        level = highest = f"{tolerance['highest']:g}"
+        return f"at least {level}{suffix}", f"{level if tolerance['low'] == tolerance['highest'] else low} or more"
+    return f"{level}{suffix}", f"{low} to {f'past {highest}' if high is None else high}"
+
+
+def tolerance_sentence(tolerances: Sequence[Tolerance], noise: str) -> list[str]:
+    """One sentence, or none if there is no tolerance."""
+    own = noise_named(noise)
+    overall = [each for each in tolerances if each["metric"] == "AP" and not each["class_name"]]
+    parts = [
+        "{} for {} (95% interval {})".format(level, {"box": "boxes", "mask": "masks"}[each["kind"]], interval)
+        for each in overall
+        for level, interval in [tolerance_words(each, own.suffix)]
+    ]
+    if not parts:
+        return []
+    how = ", by forecast," if overall[0]["forecast"] else ""
+    return [
+        f"The most {noise} noise that can be added to these labels and keep {100 * overall[0]['keep']:g}% of the "
+        f"clean AP is{how} {', and '.join(parts)}."
+    ]
+
+
+def refinement_sentence(refinement: Refinement | None) -> list[str]:
+    """One sentence on the highest level, or none."""
+    if not (refinement and refinement["levels"]):
+        return []
+    row = refinement["levels"][-1]
+    change = (
+        f"At level {row['level']:g}, refining the labels takes box AP from {row['noisy']:.3f} to {row['refined']:.3f}"
+    )
+    if row["won_back"] is None:
+        return [f"{change}. The noise cost too little there to speak of a share won back."]
+    if row["won_back"] < 0:
+        return [f"{change}, and so wins back none of what the noise cost."]
+    return [f"{change}, which wins back {row['won_back']:.0%} of the {row['clean'] - row['noisy']:.3f} that it cost."]
 
 
 def _unlearnt(results: Sequence[Result], kind: Kind) -> float | None:
@@ -33,8 +81,9 @@ def _unlearnt(results: Sequence[Result], kind: Kind) -> float | None:
     return best if best is not None and best < UNLEARNT_AP else None
 
 
-def _effect(fit: Fit) -> str:
-    slope, low, high = fit["slope"], fit["slope_low"], fit["slope_high"]
+def _effect(fit: Fit, unit_level: float) -> str:
+    slope = unit_level * fit["slope"]
+    low, high = (None if end is None else unit_level * end for end in (fit["slope_low"], fit["slope_high"]))
     places = 3 if abs(slope) >= 0.01 else 4
     if low is None or high is None:
         return f"changes {fit['kind']} AP by {slope:+.{places}f} (two points give no interval)"
@@ -45,16 +94,20 @@ def _effect(fit: Fit) -> str:
     return f"changes {fit['kind']} AP by {slope:+.{places}f} ({interval}{doubt})"
 
 
-def caveats(results: Sequence[Result], noise: str) -> list[str]:
+def caveats(results: Sequence[Result], noise: str, forecast_levels: Sequence[float] = ()) -> list[str]:
     """What a reader must know before leaning on the finding."""
     notes = []
     if fit := headline_fits(results).get("box"):
-        if fit["method"] == "per-seed":
-            notes.append(f"The interval comes from {fit['seeds']} seeds, each with its own slope.")
-        elif fit["seeds"] == 1:
+        if fit["seeds"] == 1:
             notes.append("One seed was run, so variation between seeds was not measured.")
-        else:
+        elif fit["method"] == "pooled":
             notes.append("Fewer than two seeds have every level, so the interval pools all runs and may be too narrow.")
+        else:
+            images = ", and from resampling the test images" if fit["method"] == "seeds-and-images" else ""
+            notes.append(f"The interval comes from {fit['seeds']} seeds, each with its own slope{images}.")
+    if forecast_levels:
+        levels = ", ".join(f"{level:g}" for level in forecast_levels)
+        notes.append(f"These levels were forecast, not trained, and are in no regression: {levels}.")
     for kind in KINDS:
         points = points_of(results, kind, "AP")
         if (clean := _unlearnt(results, kind)) is not None:

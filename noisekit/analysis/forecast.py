@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from noisekit.analysis.curve import Result
+from noisekit.analysis.curve import Result, means_of
 from noisekit.data import geometry, masks
 from noisekit.data.annotations import Annotations, box_areas, clip_boxes
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Floats, Polygons
 from noisekit.errors import InputError
-from noisekit.evaluate import Scores
+from noisekit.evaluate.scores import Kind, Scores
 from noisekit.noise import Noise
 
 VERSION = 1  # raise it when displaced predictions change: stored forecasts are then made again
@@ -31,6 +31,24 @@ class Forecast(NamedTuple):
 
     result: Result
     unaided: Result  # from the displacement alone
+
+
+class Outlook(NamedTuple):
+    """Forecasts at every level, for one or more seeds, from the same anchors."""
+
+    anchors: list[float]  # rising from 0
+    forecasts: list[Forecast]
+
+    @property
+    def results(self) -> list[Result]:
+        """At the levels that are no anchors."""
+        return [each.result for each in self.forecasts if each.result.level not in self.anchors]
+
+    def misses(self, trained: Sequence[Result], kind: Kind) -> list[float]:
+        """How far the mean AP lies from that of trained runs, at each level that has both and is no anchor."""
+        seeds = {each.seed for each in self.results}
+        real = means_of([each for each in trained if each.seed in seeds], kind, "AP")
+        return [abs(ap - real[level]) for level, ap in means_of(self.results, kind, "AP").items() if level in real]
 
 
 class Displacer:

@@ -101,7 +101,9 @@ def _row(level: float, by_seed: Sequence[tuple[Outcome, Outcome, Outcome]]) -> R
         gain_high=high if len(by_seed) > 1 else None,
         won_back=gain / (clean - noisy) if clean - noisy >= LEAST_LOSS else None,
         voc_ap={
-            iou: {arm: fmean(arms[place].voc_ap[iou] for arms in by_seed) for place, arm in ((1, "noisy"), (2, "refined"))}
+            iou: {
+                arm: fmean(arms[place].voc_ap[iou] for arms in by_seed) for place, arm in ((1, "noisy"), (2, "refined"))
+            }
             for iou in THRESHOLDS
         },
     )

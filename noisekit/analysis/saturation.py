@@ -6,9 +6,10 @@ from typing import TypedDict
 import numpy as np
 from scipy.special import fdtrc
 
-from noisekit.analysis.curve import Curve, Point
+from noisekit.analysis.curve import Curve, Point, Result, points_of
 from noisekit.data.polygons import Floats
-from noisekit.evaluate.scores import Kind
+from noisekit.evaluate.bootstrap import METRICS
+from noisekit.evaluate.scores import KINDS, Kind
 
 SIGNIFICANCE = 0.05
 
@@ -27,6 +28,11 @@ class Saturation(TypedDict):
 
 def along(fit: Saturation, levels: Floats) -> Floats:
     return fit["floor"] + (fit["constant"] - fit["floor"]) * np.exp(-levels / fit["scale"])
+
+
+def saturations(results: Sequence[Result]) -> list[Saturation]:
+    fits = (saturation(points_of(results, kind, metric), kind, metric) for kind in KINDS for metric in METRICS)
+    return list(filter(None, fits))
 
 
 def saturation(points: Sequence[Point], kind: Kind, metric: str) -> Saturation | None:

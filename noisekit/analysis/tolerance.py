@@ -5,14 +5,13 @@ from typing import TypedDict
 
 import numpy as np
 
-from noisekit.analysis import KEEP
+from noisekit.analysis import KEEP, UNLEARNT_AP
 from noisekit.analysis.curve import Curve, Result, points_of
 from noisekit.analysis.forecast import Forecast, anchor_weights
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import Noise
 
-UNLEARNT_AP = 0.05
 FORECAST_ERROR = 0.015  # the standard deviation of a forecast AP; see docs/performance.md
 SIZE_METRICS = {"small": "APs", "medium": "APm", "large": "APl"}
 

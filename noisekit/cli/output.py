@@ -6,6 +6,8 @@ import json
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from noisekit.sweep.summary import Preview, Summary
 
 LOG_SECONDS = 30  # between lines of progress, where there is no terminal
+PHASES = {"refine": "boxes refined", "train": "training steps", "predict": "test images"}
 NEEDS = {
     "train": "to train",
     "resume": "to resume from step {step:,}",
@@ -47,6 +50,11 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Floats are scores, and None is an undefined one. Columns of text align left."""
     from rich import box
@@ -70,20 +78,27 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def describe(preview: Preview) -> str:
     to_train = sum(run["needs"] in ("train", "resume") for run in preview["runs"])
-    return (
+    text = (
         f"{preview['name']}: {len(preview['runs'])} runs, {to_train} to train; {preview['steps']:,} steps each, "
         f"on {preview['images']['train']:,} training images, in {preview['precision']}."
     )
+    if own := preview["refiner"]:
+        state = NEEDS[own["needs"]].format(**own)
+        text += " Refiner: {steps:,} steps on {boxes:,} trusted boxes in {images:,} images; {0}.".format(state, **own)
+    if levels := preview["forecast_levels"]:
+        text += f" To forecast: {', '.join(f'{level:g}' for level in levels)}."
+    return text
+
+
+def _level(row: dict[str, Any]) -> str:
+    return f"{row['level']:g}" + ("" if row["arm"] == "noisy" else f" {row['arm']}")
 
 
 def print_preview(preview: Preview) -> None:
     print(printable(describe(preview)))
-    rows = [
-        (f"{run['level']:g}", run["seed"], run["digest"], NEEDS[run["needs"]].format(**run)) for run in preview["runs"]
-    ]
+    rows = [(_level(run), run["seed"], run["digest"], NEEDS[run["needs"]].format(**run)) for run in preview["runs"]]
     print_table(("level", "seed", "run", "state"), rows)
-    for line in preview["findings"]:
-        print(printable(line))
+    print_lines(preview["findings"])
 
 
 def describe_dataset(built: dict[str, Any]) -> str:
@@ -92,22 +107,24 @@ def describe_dataset(built: dict[str, Any]) -> str:
 
 
 def print_dataset(built: dict[str, Any]) -> None:
-    print(*map(printable, [*built["findings"], describe_dataset(built)]), sep="\n")
+    print_lines([*built["findings"], describe_dataset(built)])
 
 
 def print_summary(summary: Summary) -> None:
     kinds = [kind for kind in ("box", "mask") if any(run[kind] for run in summary["runs"])]
     columns = [(kind, metric) for kind in kinds for metric in ("AP", "AP50", "AP75")]
+    points = [*summary["runs"], *(row | {"arm": "forecast"} for row in summary["forecast"] if not row["trained"])]
     rows = []
-    for level in sorted({run["level"] for run in summary["runs"]}):
-        runs = [run for run in summary["runs"] if run["level"] == level]
-        rows.append((f"{level:g}", len(runs), *(fmean(run[kind][metric] for run in runs) for kind, metric in columns)))
+    for _, group in groupby(sorted(points, key=itemgetter("level", "arm")), itemgetter("level", "arm")):
+        own = list(group)
+        means = (fmean(each[kind][metric] for each in own) for kind, metric in columns)
+        rows.append((_level(own[0]), len(own) if "seed" in own[0] else None, *means))
     if rows:
         print_table(("level", "seeds", *map(" ".join, columns)), rows)
-    print("", *map(printable, [summary["finding"], *summary["caveats"], f"Report: {summary['report']}"]), sep="\n")
+    print_lines(["", summary["finding"], *summary["conclusions"], *summary["caveats"], f"Report: {summary['report']}"])
 
 
 def print_result(summary: Summary, as_json: bool) -> None:
     (print_json if as_json else print_summary)(summary)
     for run in summary["missing"]:
-        say(f"Missing: level {run['level']:g}, seed {run['seed']}: {run['reason']}")
+        say(f"Missing: level {_level(run)}, seed {run['seed']}: {run['reason']}")

@@ -53,7 +53,7 @@ class Bars(Watcher):
                 task = self.bars.add_task(f"{run.label} {event.phase}", total=event.total, completed=event.done)
                 self.tasks[run, event.phase] = task
             self.bars.update(self.tasks[run, event.phase], completed=event.done)
-            if event.phase == "train":
+            if event.phase == "train" and run.digest in self.steps:
                 self.steps[run.digest] = event.done
                 self.bars.update(self.overall, completed=sum(self.steps.values()))
             if self.bars.disable and (overall := self.bars.tasks[0]).time_remaining:

@@ -57,7 +57,7 @@ def plan(
 def execute(
     plan: PlanArgument,
     run: Annotated[
-        str, typer.Argument(metavar="RUN", help="A run's digest, its label, or its index in the plan, from 0.")
+        str, typer.Argument(metavar="RUN", help="A run's digest, its label, its index from 0, or `refiner`.")
     ],
     store: StoreOption = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: all]")] = None,
@@ -74,26 +74,28 @@ def execute(
     from noisekit.pipelines import pod
     from noisekit.store import open_store
     from noisekit.sweep import execute as step
+    from noisekit.sweep.attempt import Context
     from noisekit.sweep.plan import load_plan
     from noisekit.sweep.runs import RunFolder
 
-    argo, logs = pod.Outputs(outputs), {"train": output.Log("training steps"), "predict": output.Log("test images")}
+    argo, logs = pod.Outputs(outputs), {phase: output.Log(what) for phase, what in output.PHASES.items()}
 
     def progress(phase: str, done: int, total: int) -> None:
         argo.progress(phase, done, total)
         logs[phase](done, total)
 
     with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
-        context = step.Context(Path(scratch), threads, checkpoint_seconds, progress, stop, job, retries)
+        context = Context(Path(scratch), threads, checkpoint_seconds, progress, stop, job, retries)
         loaded = load_plan(opened := open_store(store), plan)
         scores = step.execute(RunFolder(opened, loaded, loaded.find(run)), context)
-    values = {kind: f"{own['AP']:.4f}" for kind, own in (("box", scores["box"]), ("mask", scores["mask"])) if own}
+    kinds = (("box", scores["box"]), ("mask", scores["mask"])) if scores else ()
+    values = {kind: f"{own['AP']:.4f}" for kind, own in kinds if own}
     for kind, value in values.items():
         argo.write(f"{kind}-ap", value)
     if as_json:
         output.print_json(scores)
     else:
-        print(", ".join(f"{kind} AP {value}" for kind, value in values.items()))
+        print(", ".join(f"{kind} AP {value}" for kind, value in values.items()) or "The refiner is trained.")
 
 
 @app.command()

@@ -94,4 +94,4 @@ def compare(
         for row in compared["sweeps"]
     ]
     output.print_table(("sweep", "AP", "clean", "highest level", "slope", "95% from", "to"), rows)
-    print("", *map(output.printable, [*compared["warnings"], f"Report: {compared['report']}"]), sep="\n")
+    output.print_lines(["", *compared["warnings"], f"Report: {compared['report']}"])

@@ -121,7 +121,9 @@ def locate(images: Sequence[Image], files: Iterable[str], folder: str) -> list[s
     return list(filter(None, found))
 
 
-def match_files(images: Sequence[Image], files: Iterable[str], folder: str, *, optional: bool = False) -> tuple[list[str | None], list[str]]:
+def match_files(
+    images: Sequence[Image], files: Iterable[str], folder: str, *, optional: bool = False
+) -> tuple[list[str | None], list[str]]:
     """Which of the `files` under a folder each image names, and the errors. Nothing outside them can be meant.
 
     A name may have more or fewer leading folders than the file; the longest shared ending wins. An `optional`

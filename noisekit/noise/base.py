@@ -50,6 +50,10 @@ class Noise(ABC):
         return labels
 
     @classmethod
+    def displaces(cls) -> bool:
+        return cls.expected is not Noise.expected
+
+    @classmethod
     def moves_shapes(cls) -> bool:
         return "bbox" in cls.changes or "segmentation" in cls.changes
 

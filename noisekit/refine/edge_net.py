@@ -1,7 +1,6 @@
 """The `tiny` refiner, which looks at each box on its own and scores every position of every edge."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +16,7 @@ from noisekit.refine import weighing
 from noisekit.refine.network import GRID, Look, Network, Scene, box_loss, resample
 from noisekit.train import Precision
 
-X = lambda k, d: type(d)(os.environ.get(k, d))
-VIEW, SPAN = X("VIEW", 96), X("SPAN", 2.0)  # a view's side in pixels, and in sides of its box
+VIEW, SPAN = 96, 2.0  # a view's side in pixels, and in sides of its box
 STRIDE, WIDTH = 4, 64
 REACH = 1.7  # a scene's extent about its box's centre, in sides: room for the view of any noisy box
 TRAINING_NOISE = weighing.Kind(-0.275, 0.275)
@@ -46,8 +44,7 @@ class EdgeNet(Network):
         del self.backbone.fc
         for frozen in (self.backbone.conv1, self.backbone.bn1, self.backbone.layer1):
             frozen.requires_grad_(False)
-        self.stages = X("STAGES", 4)
-        self.laterals = nn.ModuleList(_layer(width, WIDTH, 1) for width in (64, 128, 256, 512)[: self.stages])
+        self.laterals = nn.ModuleList(_layer(width, WIDTH, 1) for width in (64, 128, 256, 512))
         self.place = nn.Parameter(torch.zeros(1, WIDTH, VIEW // 16, VIEW // 16))
         self.merges = nn.ModuleList(
             [_layer(WIDTH, WIDTH // 2), _layer(WIDTH, WIDTH), nn.Sequential(_layer(WIDTH, WIDTH), _layer(WIDTH, WIDTH))]
@@ -65,7 +62,7 @@ class EdgeNet(Network):
         learnt = {name: each for name, each in self.named_parameters() if each.requires_grad}
         return [
             {"params": [each for name, each in learnt.items() if name.startswith("backbone") == old], "lr": rate}
-            for old, rate in ((True, X("BLR", 0.3) * learning_rate), (False, learning_rate))
+            for old, rate in ((True, 0.3 * learning_rate), (False, learning_rate))
         ]
 
     def scene(self, image: PIL.Image.Image, boxes: Floats) -> Scene:
@@ -98,12 +95,10 @@ class EdgeNet(Network):
         net.bn1.eval()
         net.layer1.eval()
         maps = [net.layer1(net.maxpool(net.bn1(net.conv1(views))).relu_())]
-        for stage in (net.layer2, net.layer3, net.layer4)[: self.stages - 1]:
+        for stage in (net.layer2, net.layer3, net.layer4):
             maps.append(stage(maps[-1]))
-        features = self.laterals[2](maps[2]) + self.place
-        if self.stages > 3:
-            features = features + F.interpolate(self.laterals[3](maps[3]), features.shape[2:])
-        features = self.merges[2](features)
+        deepest = F.interpolate(self.laterals[3](maps[3]), maps[2].shape[2:])
+        features = self.merges[2](self.laterals[2](maps[2]) + self.place + deepest)
         for level in (1, 0):
             features = self.merges[level](self.laterals[level](maps[level]) + F.interpolate(features, scale_factor=2))
         return features
@@ -111,7 +106,7 @@ class EdgeNet(Network):
     def loss(self, look: Look, targets: Tensor) -> Tensor:
         cells = (targets[..., None] - GRID[0].item()) / weighing.STEP
         surprise = -resample((look.logits + self.log_prior).log_softmax(-1), cells).mean()
-        return surprise + X("BOX", 2.0) * box_loss(look.offsets, targets)
+        return surprise + 2 * box_loss(look.offsets, targets)
 
 
 def _view(image: PIL.Image.Image, box: list[float]) -> PIL.Image.Image:
@@ -126,8 +121,8 @@ def _view(image: PIL.Image.Image, box: list[float]) -> PIL.Image.Image:
 
 def _recoloured(views: Tensor) -> Tensor:
     """A random mix of each view's channels, and a random brightness."""
-    count, c = len(views), X("COL", 1.0)
-    mix = torch.eye(3) * (1 + c * 0.25 * torch.randn(count, 1, 1)) + c * 0.12 * torch.randn(count, 3, 3)
+    count = len(views)
+    mix = torch.eye(3) * (1 + 0.25 * torch.randn(count, 1, 1)) + 0.12 * torch.randn(count, 3, 3)
     pixels = views.permute(0, 2, 3, 1).reshape(count, -1, 3)
-    changed = torch.baddbmm(c * 0.3 * torch.randn(count, 1, 1).to(views), pixels, mix.to(views))
+    changed = torch.baddbmm(0.3 * torch.randn(count, 1, 1).to(views), pixels, mix.to(views))
     return changed.view(count, VIEW, VIEW, 3).permute(0, 3, 1, 2)

@@ -21,7 +21,7 @@ class _Defaults(NamedTuple):
 
 
 RECIPES: dict[Name, _Defaults] = {
-    "tiny": _Defaults("timm/resnet18.a1_in1k", 2, 32, 2e-3, 50, (400, 3000)),
+    "tiny": _Defaults("timm/resnet18.a1_in1k", 2, 32, 2e-3, 50, (400, 2000)),
     "paper": _Defaults("timm/convnext_tiny.in12k_ft_in1k", 1, 8, 1e-5, 100, (400, math.inf)),
 }
 

@@ -99,9 +99,11 @@ class Refiner:
         labels = split.labels
         rows = np.flatnonzero(refinable(labels))
         offsets, logits = self.examine(split, rows, progress)
-        shares = weighing.fit_shares(logits, self.calibration)
+        edges = corners(labels.boxes[rows])
+        at_border = np.hstack([edges[:, :2] <= 0.01, edges[:, 2:] >= labels.sizes[rows] - 0.01])
+        shares = weighing.fit_shares(logits, at_border, self.calibration)
         if weigh:
-            offsets = weighing.weigh(logits, self.calibration, shares)
+            offsets = weighing.weigh(logits, at_border, self.calibration, shares)
         rows, offsets = rows[offsets.any(axis=1)], offsets[offsets.any(axis=1)]
         boxes, given = labels.boxes.copy(), clip_boxes(labels.boxes[rows], labels.sizes[rows])
         bounds = corners(given) + offsets.clip(-0.45, 0.45) * np.tile(given[:, 2:], 2)
@@ -117,11 +119,22 @@ class Refiner:
         scenes, done = scenes_of(self.network, split, groups), 0
         for first in range(0, len(groups), size):
             places = np.searchsorted(rows, np.concatenate(groups[first : first + size]))
-            offsets[places], logits[places] = (each.cpu().numpy() for each in self._passes(list(islice(scenes, size))))
+            offsets[places], logits[places] = (
+                each.cpu().numpy() for each in self._both_ways(list(islice(scenes, size)))
+            )
             progress(done := done + len(places), len(rows))
         if not (np.isfinite(offsets).all() and np.isfinite(logits).all()):
             raise DivergedError("The refiner diverged: its output is not finite. Train it with a lower learning rate.")
         return offsets, logits
+
+    def _both_ways(self, scenes: list[Scene]) -> tuple[Tensor, Tensor]:
+        """The mean of a look at each scene and at its mirror image, unless the network is the paper's."""
+        offsets, logits = self._passes(scenes)
+        if self.network.learns_passes:
+            return offsets, logits
+        others, their_logits = (each[:, [2, 1, 0, 3]] for each in self._passes([each.mirrored() for each in scenes]))
+        others[:, ::2], their_logits[:, ::2] = -others[:, ::2], their_logits[:, ::2].flip(-1)
+        return (offsets + others) / 2, (logits + their_logits) / 2
 
     def _passes(self, scenes: list[Scene]) -> tuple[Tensor, Tensor]:
         """Each pass looks again, from where the last one put the box."""

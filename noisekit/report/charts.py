@@ -12,12 +12,16 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from noisekit.analysis.curve import Point
+from noisekit.analysis import saturation
+from noisekit.analysis.curve import Point, by_level
 from noisekit.analysis.regression import Fit, strictest
+from noisekit.analysis.saturation import Saturation
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7f3c8d")  # colour-blind safe
+GREY = "#666666"
 MAX_LEGEND = 24
 MARKERS = "osD^vP<X"
 STYLE: Any = {
@@ -69,32 +73,56 @@ def _drawing(chart: Chart, x_label: str, y_label: str, height: float = 3.2) -> I
 
 
 def against_level(
-    chart: Chart, series: Mapping[str, Sequence[Point]], axis: str, *, lines_from: Mapping[str, float] | None = None
+    chart: Chart,
+    series: Mapping[str, Sequence[Point]],
+    axis: str,
+    *,
+    lines_from: Mapping[str, float] | None = None,
+    forecasts: Mapping[str, Sequence[Point]] | None = None,
+    saturating: Mapping[str, Saturation] | None = None,
 ) -> Chart:
     """Each run as a point. With `lines_from`, each series' fit and 95% band from that level on; else joined means.
 
-    An empty series keeps its colour, so that a name has the same one in every chart.
+    A forecast is a hollow mark at the seeds' mean. An empty series keeps its colour, so that a name has the same
+    one in every chart.
     """
+    forecasts, saturating, keys = forecasts or {}, saturating or {}, {}
     with _drawing(chart, axis, "AP on clean test labels") as axes:
-        levels = sorted({point.level for points in series.values() for point in points})
         for (name, points), colour, marker in zip(series.items(), COLOURS, MARKERS, strict=False):
             if not points:
                 continue
-            x, _, y = np.array(points).T
+            x, y = np.array([(point.level, point.value) for point in points]).T
             (dots,) = axes.plot(x, y, marker, color=colour, markersize=4.5, alpha=0.85, clip_on=False)
             chart.legend += [(dots, short(name))] if len(series) > 1 or lines_from is None else []
-            if lines_from is None:
-                axes.plot(np.unique(x), [y[x == level].mean() for level in np.unique(x)], color=colour, linewidth=1.3)
+            if foreseen := forecasts.get(name):
+                hollow: Any = {"marker": marker, "markersize": 7, "markerfacecolor": "none", "linestyle": ""}
+                axes.plot(*_means(foreseen), color=colour, clip_on=False, **hollow)
+                keys["forecast"] = Line2D([], [], color=GREY, **hollow | {"marker": "o"})
+            if foreseen and not {point.level for point in foreseen} & set(x):
+                axes.plot(*_means([*points, *foreseen]), color=colour, linewidth=1.1, linestyle="--")
+            elif lines_from is None:
+                axes.plot(*_means(points), color=colour, linewidth=1.3)
             elif (line := strictest(points)) and lines_from[name] < x.max():
                 along = np.linspace(max(lines_from[name], x.min()), x.max(), 30)
                 fitted, low, high = line.at(along)
                 axes.plot(along, fitted, color=colour, linewidth=1.5)
                 axes.fill_between(along, low, high, color=colour, alpha=0.15, linewidth=0)
-        top = max(point.value for points in series.values() for point in points)
-        axes.set_ylim(0, min(1, 1.2 * top + 0.01))
+            if fit := saturating.get(name):
+                along = np.linspace(0, x.max(), 60)
+                axes.plot(along, saturation.along(fit, along), color=colour, linewidth=1.5, linestyle=":")
+                keys["saturating fit"] = Line2D([], [], color=GREY, linestyle=":")
+        chart.legend += [(handle, label) for label, handle in keys.items()]
+        shown = [point for points in (*series.values(), *forecasts.values()) for point in points]
+        axes.set_ylim(0, min(1, 1.2 * max(point.value for point in shown) + 0.01))
+        levels = sorted({point.level for point in shown})
         if len(levels) <= 11 and min(np.diff(levels), default=1) >= levels[-1] / 12:
             axes.set_xticks(levels, [f"{level:g}" for level in levels])
     return chart
+
+
+def _means(points: Sequence[Point]) -> tuple[list[float], list[float]]:
+    means = by_level(points)
+    return list(means), list(means.values())
 
 
 def slopes(chart: Chart, fits: Sequence[Fit], unit: str) -> Chart:
@@ -105,7 +133,7 @@ def slopes(chart: Chart, fits: Sequence[Fit], unit: str) -> Chart:
             interval = np.array([fit["slope_low"], fit["slope_high"]], float)
             axes.plot(interval, [row, row], color=COLOURS[0], alpha=0.5, linewidth=2)
         axes.plot([fit["slope"] for fit in fits], range(len(fits)), "o", color=COLOURS[0], markersize=4.5)
-        axes.axvline(0, color="#666666", linewidth=0.8)
+        axes.axvline(0, color=GREY, linewidth=0.8)
         axes.set_yticks(range(len(fits)), [short(fit["class_name"] or "") for fit in fits])
         axes.set_ylim(-0.6, len(fits) - 0.4)
         axes.xaxis.set_major_locator(MaxNLocator(4))
@@ -126,7 +154,7 @@ def training(
             (line,) = axes.plot(*np.array(curve).T, color=colour, linewidth=1.3, marker="." if len(curve) < 13 else "")
             chart.legend += [(line, name)] if len(chart.legend) < MAX_LEGEND else []
         if scored_at:
-            chart.legend.append((axes.axvline(scored_at, color="#666666", linewidth=0.8, linestyle="--"), "scored"))
+            chart.legend.append((axes.axvline(scored_at, color=GREY, linewidth=0.8, linestyle="--"), "scored"))
         # The first steps' losses would flatten the rest.
         settled = max(value for curve in curves.values() for _, value in curve[len(curve) // 8 :])
         axes.set_ylim(0, 1.3 * settled or 1)

@@ -10,7 +10,7 @@ from noisekit.evaluate.scores import KINDS
 from noisekit.noise import noise_named
 from noisekit.report import charts
 from noisekit.report.charts import Chart
-from noisekit.report.page import render
+from noisekit.report.html import chart_files, render
 from noisekit.report.study import Study
 from noisekit.report.tables import to_csv
 
@@ -64,7 +64,7 @@ def compare_files(studies: Sequence[Study], warnings: list[str]) -> dict[str, by
     }
     rows = table(studies)
     findings = {study.name: finding(study.results, study.noise, study.recipe) for study in studies}
-    return {f"{chart.name}.svg": chart.svg.encode() for section in sections.values() for chart in section} | {
+    return chart_files(sections.values()) | {
         "index.html": render("compare.html", rows=rows, findings=findings, warnings=warnings, charts=sections),
         "compare.csv": to_csv(list(rows[0]), (row.values() for row in rows)),
     }

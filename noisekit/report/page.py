@@ -1,113 +1,84 @@
 """The report: one static page, with its charts and photographs as files beside it."""
 
 from collections.abc import Iterator
-from typing import Any
 
-import jinja2
-import numpy as np
+import msgspec
 
-from noisekit.analysis import published
-from noisekit.analysis.curve import points_of
+from noisekit.analysis import published, refinement
+from noisekit.analysis.curve import means_of, points_of
 from noisekit.analysis.finding import caveats, finding
 from noisekit.analysis.regression import Fit
-from noisekit.data.annotations import SIZES
 from noisekit.noise import noise_named
 from noisekit.report import charts
 from noisekit.report.charts import Chart
+from noisekit.report.curves import Plotted, class_groups
+from noisekit.report.html import chart_files, render
 from noisekit.report.study import Curves, Study
 
 SPLIT_WORDS = {"train": "training", "val": "validation"}
-SIZE_METRICS = dict(zip(SIZES, ("APs", "APm", "APl"), strict=True))
-
-
-def render(template: str, **values: Any) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("noisekit.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["fixed"] = _fixed
-    return environment.get_template(template).render(values).encode()
-
-
-def _fixed(value: float | None, places: int = 3) -> str:
-    return "–" if value is None else f"{value:.{places}f}".replace("-", "−")
 
 
 def report_files(study: Study) -> dict[str, bytes]:
+    noise, groups = noise_named(study.noise), class_groups(study.size_counts["test"])
+    plotted = Plotted(noise, study.results, study.forecasts, study.saturating)
     sections = {
-        "overall": list(_overall(study)),
-        "sizes": list(_by_size(study)),
+        "overall": list(plotted.overall()),
+        "sizes": list(plotted.by_size()),
         "slopes": list(_class_slopes(study)),
-        "classes": list(_by_class(study)),
+        "classes": list(plotted.by_class(groups)),
+        "forecast": list(_forecast(study)),
+        "refinement": list(_refinement(study)),
         "training": list(_training(study)),
     }
-    files = {f"{chart.name}.svg": chart.svg.encode() for section in sections.values() for chart in section}
-    examples = []
+    files, examples = chart_files(sections.values()), []
     for number, example in enumerate(study.examples, 1):
         cells = [(f"example-{number}-level-{level:.10g}.jpg", level, example.iou(level)) for level in example.by_level]
         files |= {name: example.photograph(level) for name, level, _ in cells}
         examples.append((example.caption, cells))
+    if study.sheet:
+        files["acceptance.json"] = msgspec.json.format(msgspec.json.encode(study.sheet)) + b"\n"
+        files["acceptance.html"] = render("acceptance.html", sheet=study.sheet, illustrative=study.illustrative)
     page = render(
         "sweep.html",
         study=study,
-        noise=noise_named(study.noise),
+        noise=noise,
         finding=finding(study.results, study.noise, study.recipe),
-        caveats=caveats(study.results, study.noise),
+        caveats=caveats(study.results, study.noise, study.forecast_levels),
         charts=sections,
-        groups=class_groups(study),
+        groups=groups,
         published=published,
+        baer=refinement,
+        means_of=means_of,
         examples=examples,
     )
     return files | {"index.html": page}
 
 
-def class_groups(study: Study) -> dict[str, list[str]]:
-    """Classes by their commonest size in the test set. Those without test objects have no score, and no group."""
-    commonest = {name: SIZES[np.argmax(counts)] for name, counts in study.size_counts["test"].items() if any(counts)}
-    groups = {size: [name for name in commonest if commonest[name] == size] for size in SIZES}
-    return {size: names for size, names in groups.items() if names}
-
-
-def _overall(study: Study) -> Iterator[Chart]:
+def _class_slopes(study: Study) -> Iterator[Chart]:
     noise = noise_named(study.noise)
     for kind in study.kinds:
-        series = {str(kind): points_of(study.results, kind, "AP")}
-        yield charts.against_level(
-            Chart(f"{kind}-ap", f"{kind.title()} AP"), series, noise.axis, lines_from={kind: noise.smooth_from}
-        )
-
-
-def _by_size(study: Study) -> Iterator[Chart]:
-    for kind in study.kinds:
-        series = {size: points_of(study.results, kind, metric) for size, metric in SIZE_METRICS.items()}
-        chart = Chart(f"{kind}-ap-by-size", f"{kind.title()} AP by object size")
-        yield charts.against_level(chart, series, noise_named(study.noise).axis)
-
-
-def _class_slopes(study: Study) -> Iterator[Chart]:
-    for kind in study.kinds:
-        # A class's per-seed fit comes after its pooled one, and so replaces it.
+        # A class's strictest fit comes last, and so replaces the others.
         fits: dict[str, Fit] = {
             fit["class_name"]: fit for fit in study.fits if fit["class_name"] and fit["kind"] == kind
         }
         if len(fits) > 1:
             chart = Chart(f"{kind}-slope-by-class", f"{kind.title()} slope by class")
-            yield charts.slopes(chart, list(fits.values()), noise_named(study.noise).unit)
+            yield charts.slopes(chart, list(fits.values()), noise.unit if noise.unit_level == 1 else "1.0 of level")
 
 
-def _by_class(study: Study) -> Iterator[Chart]:
-    most = len(charts.COLOURS)
-    for size, names in class_groups(study).items() if len(study.classes) > 1 else ():
-        for part, first in enumerate(range(0, len(names), most), 1):
-            for kind in study.kinds:
-                found = {name: points_of(study.results, kind, "AP", name) for name in names[first : first + most]}
-                title = f"{kind.title()} AP, mostly {size} classes" + (f" ({part})" if len(names) > most else "")
-                if series := {name: points for name, points in found.items() if points}:
-                    chart = Chart(f"{kind}-ap-{size}-classes-{part}", title)
-                    yield charts.against_level(chart, series, noise_named(study.noise).axis)
+def _forecast(study: Study) -> Iterator[Chart]:
+    if study.outlooks and not study.forecast_levels:
+        plotted = Plotted(noise_named(study.noise), study.results, study.outlooks[0].results)
+        for kind in study.kinds:
+            chart = Chart(f"{kind}-ap-forecast", f"{kind.title()} AP, trained and forecast")
+            yield plotted.chart(chart, kind, {"trained": ("AP", None)})
+
+
+def _refinement(study: Study) -> Iterator[Chart]:
+    for metric in ("AP", "AP75") if study.refined else ():
+        series = {"noisy": points_of(study.results, "box", metric), "refined": points_of(study.refined, "box", metric)}
+        chart = Chart(f"box-{metric.lower()}-refined", f"Box {metric}, with and without refinement")
+        yield charts.against_level(chart, series, noise_named(study.noise).axis)
 
 
 def _training(study: Study) -> Iterator[Chart]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
-from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.audit.sheet import Sheet
+from noisekit.analysis.curve import Result, means_of, points_of
+from noisekit.analysis.finding import refinement_sentence, tolerance_sentence
+from noisekit.analysis.forecast import Outlook
 from noisekit.analysis.published import Comparison
+from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit
+from noisekit.analysis.saturation import Saturation
+from noisekit.analysis.tolerance import Tolerance
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.report.examples import Example
 
@@ -59,7 +64,7 @@ class Study:
     illustrative: bool  # whether the recipe is too small to decide anything
     steps_per_epoch: int
     kept_step: int
-    results: list[Result]
+    results: list[Result]  # of the runs on noisy labels
     fits: list[Fit]
     missing: dict[str, str]  # run: why
     curves: list[Curves]
@@ -70,6 +75,22 @@ class Study:
     examples: Sequence[Example] = ()
     paper: Paper | None = None
     change: Change | None = None
+    refined: Sequence[Result] = ()
+    refinement: Refinement | None = None
+    forecast_levels: Sequence[float] = ()
+    outlooks: Sequence[Outlook] = ()
+    saturating: Sequence[Saturation] = ()
+    tolerances: Sequence[Tolerance] = ()
+    sheet: Sheet | None = None
+
+    @property
+    def forecasts(self) -> list[Result]:
+        """At the levels that were not trained."""
+        return self.outlooks[0].results if self.outlooks and self.forecast_levels else []
+
+    @property
+    def conclusions(self) -> list[str]:
+        return tolerance_sentence(self.tolerances, self.noise) + refinement_sentence(self.refinement)
 
     @property
     def levels(self) -> list[float]:
@@ -83,8 +104,5 @@ class Study:
     def classes(self) -> list[str]:
         return list(self.size_counts["test"])
 
-    def means(self, kind: Kind, metric: str, class_name: str | None = None) -> dict[float, float]:
-        """By level, over seeds."""
-        points = points_of(self.results, kind, metric, class_name)
-        levels = sorted({point.level for point in points})
-        return {level: fmean(point.value for point in points if point.level == level) for level in levels}
+    def means(self, kind: Kind, metric: str) -> dict[float, float]:
+        return means_of(self.results, kind, metric)

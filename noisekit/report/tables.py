@@ -2,10 +2,13 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
+from noisekit.analysis.curve import Result
 from noisekit.analysis.regression import Fit
+from noisekit.analysis.tolerance import Tolerance
 from noisekit.data.annotations import SIZES
 from noisekit.evaluate.scores import KINDS
 from noisekit.report.study import Study
@@ -22,23 +25,30 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
-def csv_files(study: Study) -> dict[str, bytes]:
-    scores = []
-    for level, seed, by_kind in study.results:
-        for kind in KINDS:
-            table: dict[str, Any] = dict(by_kind[kind] or {})
+def scores_csv(noise: str, arms: Mapping[str, Iterable[Result]]) -> bytes:
+    rows = []
+    for arm, results in arms.items():
+        for result, kind in product(results, KINDS):
+            table: dict[str, Any] = dict(result.scores[kind] or {})
             per_iou, per_class = table.pop("per_iou", {}), table.pop("per_class", {})
             values = [(metric, None, value) for metric, value in table.items()]
             values += [(f"AP@{iou}", None, value) for iou, value in per_iou.items()]
             values += [("AP", name, value) for name, value in per_class.items()]
-            scores += [(study.noise, level, seed, kind, *value) for value in values]
+            rows += [(noise, result.level, result.seed, arm, kind, *value) for value in values]
+    return to_csv(("noise", "level", "seed", "arm", "kind", "metric", "class_name", "value"), rows)
+
+
+def csv_files(study: Study) -> dict[str, bytes]:
+    """Forecasts have a file of their own, so that nobody fits them as measured by mistake."""
     objects = [
         (split, name, sum(counts), *counts)
         for split, by_class in study.size_counts.items()
         for name, counts in by_class.items()
     ]
     return {
-        "scores.csv": to_csv(("noise", "level", "seed", "kind", "metric", "class_name", "value"), scores),
+        "scores.csv": scores_csv(study.noise, {"noisy": study.results, "refined": study.refined}),
+        **({"forecast.csv": scores_csv(study.noise, {"forecast": study.forecasts})} if study.forecasts else {}),
+        "tolerance.csv": to_csv(list(Tolerance.__annotations__), (each.values() for each in study.tolerances)),
         "fits.csv": to_csv(list(Fit.__annotations__), (fit.values() for fit in study.fits)),
         "objects.csv": to_csv(("split", "class_name", "objects", *SIZES), objects),
     }

@@ -3,73 +3,97 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from functools import cache
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from noisekit.analysis import finding
+from noisekit.analysis.audit.sheet import Sheet, make_sheet
 from noisekit.analysis.curve import Result
-from noisekit.analysis.finding import caveats, finding
 from noisekit.analysis.regression import all_fits
+from noisekit.analysis.saturation import saturations
+from noisekit.analysis.tolerance import tolerances
+from noisekit.data.annotations import Annotations
 from noisekit.data.pictures import decode_pixels
-from noisekit.noise import Draws, add_noise
+from noisekit.noise import Draws, add_noise, noise_named
 from noisekit.report import examples
 from noisekit.report.page import report_files
 from noisekit.report.study import Curves, Study
 from noisekit.report.tables import csv_files
 from noisekit.store import THREADS, Store
-from noisekit.sweep import documents, series, shards
+from noisekit.sweep import documents, facts, forecasting, paper, refining, series, shards
 from noisekit.sweep.datasets import Dataset
-from noisekit.sweep.execute import score
-from noisekit.sweep.paper import beside_paper
 from noisekit.sweep.plan import Plan, Run
-from noisekit.sweep.runs import Failure, Record, RunFolder, states
+from noisekit.sweep.runs import Failure, RunFolder, states
 from noisekit.sweep.schema import SPLITS
+from noisekit.sweep.scoring import Scorer
 from noisekit.sweep.summary import Summary
 
 
 class Collected(NamedTuple):
-    study: Study  # without its examples, and without the change since the previous series
-    dataset: Dataset
-    results: dict[Run, Result]
+    study: Study  # with only what was measured, and fitted to that
+    scorer: Scorer
+    results: dict[Run, Result]  # of both arms
     missing: dict[Run, Failure]
+
+    @property
+    def noisy(self) -> dict[Run, Result]:
+        return {run: result for run, result in self.results.items() if run.arm == "noisy"}
 
 
 def collect(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None) -> Collected:
     """Read a plan's results, scoring stored predictions where the test labels are new."""
     dataset = Dataset.open(store, plan.dataset)
-    test = cache(lambda: dataset.labels("test"))
-    results, by_boxes, records, missing = {}, [], {}, {}
+    scorer, results, records, missing = Scorer(dataset, plan), {}, {}, {}
     for run, state in states(store, plan).items():
         folder = RunFolder(store, plan, run)
         if state.needs_device:
             missing[run] = (failures or {}).get(run) or folder.failure() or Failure("It has not finished.", 1)
-            continue
-        results[run], records[run] = Result(run.level, run.seed, score(folder, test)), folder.record()
-        if plan.paper:
-            by_boxes.append(Result(run.level, run.seed, score(folder, test, by_boxes=True)))
+        else:
+            results[run], records[run] = scorer.result(run), folder.record()
 
-    manifest, recipe, scored = dataset.manifest, plan.recipe, list(results.values())
+    manifest, recipe = dataset.manifest, plan.recipe
+    noisy = {run: result for run, result in results.items() if run.arm == "noisy"}
     splits = {name: manifest.splits[name] for name in SPLITS if name in manifest.splits}
-    size = f" at {' × '.join(map(str, dict.fromkeys(recipe.image_size)))} px" if recipe.image_size else ""
     study = Study(
         name=plan.name,
         noise=plan.noise,
-        recipe=f"the {plan.recipe_name} recipe{size}",
-        illustrative=plan.recipe_name == "tiny",
+        recipe=facts.recipe_words(plan),
+        illustrative=plan.recipe_name.startswith("tiny"),
         steps_per_epoch=math.ceil(len(splits["train"].members) / recipe.batch_size),
         kept_step=recipe.kept_step,
-        results=scored,
-        fits=all_fits(scored, plan.noise, manifest.classes),
+        results=list(noisy.values()),
+        refined=[result for run, result in results.items() if run.arm == "refined"],
+        forecast_levels=plan.forecast_levels,
+        fits=all_fits(list(noisy.values()), plan.noise, manifest.classes),
         missing={run.label: failure.reason for run, failure in missing.items()},
-        curves=[Curves(run.level, run.seed, record.losses, record.scores) for run, record in records.items()],
+        curves=[Curves(run.level, run.seed, records[run].losses, records[run].scores) for run in noisy],
         size_counts={name: split.size_counts for name, split in splits.items()},
         box_size_counts={name: split.box_size_counts for name, split in splits.items()},
         findings=manifest.findings,
-        facts=_facts(plan, dataset, records, size),
-        paper=beside_paper(plan, manifest, scored, by_boxes) if plan.paper else None,
+        facts=facts.facts(plan, dataset, records),
     )
-    return Collected(study, dataset, results, missing)
+    return Collected(study, scorer, results, missing)
+
+
+def _concluded(collected: Collected, *, write: bool) -> Study:
+    """The study, with all that follows from its results."""
+    study, scorer, results, _ = collected
+    plan, dataset, noisy = scorer.plan, scorer.dataset, collected.noisy
+    outlooks, labels = forecasting.outlooks(scorer, noisy), dataset.labels("train").labels
+    filling = outlooks[0].forecasts if outlooks and plan.forecast_levels else ()
+    study = replace(
+        study,
+        outlooks=outlooks,
+        saturating=saturations(study.results),
+        tolerances=tolerances(noise_named(plan.noise), study.results, filling, plan.keep),
+        refinement=refining.refinement(scorer, results, paper.departures_from_baer(plan, dataset.manifest)),
+        paper=paper.beside_agnew(scorer, noisy),
+        examples=_examples(plan, dataset, labels),
+        change=series.change(dataset.store, plan, study.results, write=write),
+    )
+    return replace(study, sheet=_sheet(study, collected, labels))
 
 
 def aggregate(
@@ -79,18 +103,21 @@ def aggregate(
 
     `failures` explains runs that left no note in the store, such as a killed process.
     """
-    study, dataset, results, missing = collect(store, plan, failures)
-    study = replace(
-        study, examples=_examples(plan, dataset), change=series.change(store, plan, study.results, write=write)
-    )
+    collected = collect(store, plan, failures)
+    study = _concluded(collected, write=write)
     summary = Summary(
         name=plan.name,
-        finding=finding(study.results, plan.noise, study.recipe),
-        caveats=caveats(study.results, plan.noise),
-        runs=[{**run.fields(), **result.scores} for run, result in results.items()],
-        missing=[run.fields() | asdict(failure) for run, failure in missing.items()],
+        finding=finding.finding(study.results, plan.noise, study.recipe),
+        conclusions=study.conclusions,
+        caveats=finding.caveats(study.results, plan.noise, plan.forecast_levels),
+        runs=[{**run.fields(), **result.scores} for run, result in collected.results.items()],
+        missing=[run.fields() | asdict(failure) for run, failure in collected.missing.items()],
         fits=study.fits,
-        forecast=[],
+        saturating=list(study.saturating),
+        tolerance=list(study.tolerances),
+        forecast=forecasting.rows(plan, study.outlooks),
+        refinement=study.refinement and dict(study.refinement),
+        acceptance=msgspec.to_builtins(study.sheet),
         paper=asdict(study.paper) if study.paper else None,
         report=store.uri(f"{plan.folder}/report/index.html"),
     )
@@ -102,44 +129,24 @@ def aggregate(
     return summary, files
 
 
-def _examples(plan: Plan, dataset: Dataset) -> list[examples.Example]:
-    labels, stored = dataset.labels("train").labels, dataset.manifest.splits["train"]
-    runs = [run for run in plan.runs if run.seed == plan.seeds[0]]
-    chosen = []
-    for row in examples.choose(labels):
-        one, image = labels.take(np.array([row])), int(labels.image[row])
+def _sheet(study: Study, collected: Collected, labels: Annotations) -> Sheet | None:
+    plan, noise = collected.scorer.plan, noise_named(study.noise)
+    if not (study.tolerances and noise.moves_shapes()):
+        return None
+    clean = next(run for run in collected.noisy if run.level == 0)
+    biases = [] if noise.systematic else forecasting.bias_tolerances(collected.scorer, clean)
+    basis = f"The sweep {plan.name}: {plan.noise} noise, {study.recipe}, keeping {100 * plan.keep:g}% of the clean AP."
+    return make_sheet(labels, plan.noise_at, study.tolerances, biases, basis)
+
+
+def _examples(plan: Plan, dataset: Dataset, labels: Annotations) -> list[examples.Example]:
+    stored, draws, chosen = dataset.manifest.splits["train"], Draws(plan.seeds[0], "train"), []
+    untrusted = labels.take(~np.isin(labels.image, plan.refining.trusted if plan.refining else []))
+    for row in examples.choose(untrusted) if noise_named(plan.noise).moves_shapes() else ():
+        one, image = untrusted.take(np.array([row])), int(untrusted.image[row])
         pixels = decode_pixels(shards.read_member(dataset.store, stored.members[image]), turn=image in stored.turned)
-        by_level = {run.level: add_noise(run.make_noise(), one, Draws(run.seed, "train")) for run in runs}
-        chosen.append(examples.Example(pixels, by_level))
+        levels = sorted([*plan.levels, *plan.forecast_levels])
+        chosen.append(
+            examples.Example(pixels, {level: add_noise(plan.noise_at(level), one, draws) for level in levels})
+        )
     return chosen
-
-
-def _facts(plan: Plan, dataset: Dataset, by_run: dict[Run, Record], size: str) -> dict[str, str]:
-    records, timings = (
-        by_run.values(),
-        list(filter(None, (RunFolder(dataset.store, plan, run).timing() for run in by_run))),
-    )
-    outside = 1 - sum(each.in_steps for each in timings) / (sum(each.seconds for each in timings) or 1)
-    recipe, splits = plan.recipe, dataset.manifest.splits
-    optimizer = recipe.optim_wrapper["optimizer"]
-    epochs = recipe.steps / math.ceil(len(splits["train"].members) / recipe.batch_size)
-    kept = f"; scored at step {recipe.kept_step:,}" if recipe.kept_step < recipe.steps else ""
-    facts = {
-        "Levels": ", ".join(f"{level:g}" for level in plan.levels) + f" ({plan.noise})",
-        "Seeds": ", ".join(map(str, plan.seeds)),
-        "Images": ", ".join(f"{len(splits[name].members):,} {name}" for name in SPLITS if name in splits),
-        "Detector": plan.detector + ("" if dataset.manifest.masks else ", for boxes only, as the labels are"),
-        "Notes": " ".join(plan.recipe_notes),
-        "Training": f"{recipe.steps:,} steps of {recipe.batch_size} images ({epochs:.3g} epochs){size}; "
-        f"{optimizer['type']} at {optimizer['lr']:g}; {plan.precision}{kept}",
-        "Hardware": "; ".join(sorted({f"{each.device}, {each.threads} CPU thread(s) a run" for each in records})),
-        "Software": ", ".join(
-            sorted({f"{name} {version}" for each in records for name, version in each.versions.items()})
-        ),
-        "Time": f"{sum(each.train_seconds for each in records) / 60:,.1f} minutes of training steps in all"
-        + (f"; {outside:.0%} of a run was spent outside them" if timings else ""),
-        "Last run": max((each.finished for each in records), default=""),
-        "Dataset": plan.dataset,
-        "Plan": plan.key,
-    }
-    return {name: value for name, value in facts.items() if value}

@@ -66,10 +66,14 @@ def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) 
     from noisekit.train.loop import Task, Training
 
     plan, run, recipe, splits = folder.plan, folder.run, folder.plan.recipe, {}
-    for name, clean in dataset.load([name for name in dataset.manifest.splits if name != "test"], context.scratch).items():
+    for name, clean in dataset.load(
+        [name for name in dataset.manifest.splits if name != "test"], context.scratch
+    ).items():
         trusted = plan.refining.trusted if plan.refining and name == "train" else []
         spare = np.isin(clean.labels.image, trusted)
-        splits[name] = replace(clean, labels=add_noise(plan.noise_at(run.level), clean.labels, Draws(run.seed, name), spare=spare))
+        splits[name] = replace(
+            clean, labels=add_noise(plan.noise_at(run.level), clean.labels, Draws(run.seed, name), spare=spare)
+        )
         if run.arm == "refined":
             splits[name] = refining.refined(folder, name, clean.labels, splits[name], trusted, context)
     backbone = read_backbone(folder.store, recipe.backbone) if recipe.backbone else None
@@ -79,7 +83,9 @@ def _train(folder: RunFolder, dataset: Dataset, attempt: str, context: Context) 
 
     def files(supervisor: Any) -> dict[str, bytes]:
         weights = {"weights.safetensors": training.run(supervisor)}
-        return weights | {f"{name}.json": encode_coco(own.labels, format=documents.FORMAT) for name, own in splits.items()}
+        return weights | {
+            f"{name}.json": encode_coco(own.labels, format=documents.FORMAT) for name, own in splits.items()
+        }
 
     won = train_and_commit(folder, attempt, context, training.history, recipe.steps, files)
     return training.model if won else None, training.history.seconds - earlier_seconds

@@ -9,12 +9,12 @@ import numpy as np
 from noisekit import evaluate, refine, train
 from noisekit.analysis import KEEP
 from noisekit.data import subsets
-from noisekit.refine.recipes import TRUSTED, RefineSection
-from noisekit.refine.recipes import Recipe as RefinerRecipe
-from noisekit.refine.results import refinable, too_few
 from noisekit.errors import InputError, suggestion
 from noisekit.files import digest, sha256
 from noisekit.noise import Noise, make_noise, noise_named
+from noisekit.refine.recipes import TRUSTED, RefineSection
+from noisekit.refine.recipes import Recipe as RefinerRecipe
+from noisekit.refine.results import refinable, too_few
 from noisekit.store import MissingKeyError, Store
 from noisekit.sweep import documents, typed_yaml
 from noisekit.sweep.datasets import Dataset
@@ -121,7 +121,9 @@ def _refining(section: RefineSection, noise: str, dataset: Dataset, precision: P
     ranks = subsets.ranks([["trusted", member.sha256] for member in stored.members], section.seed)
     count = round((section.trusted or TRUSTED) * (ranks.max() + 1))
     if section.trusted_boxes:
-        count = np.searchsorted(np.bincount(ranks[labels.image[refinable(labels)]]).cumsum(), section.trusted_boxes, "right")
+        count = np.searchsorted(
+            np.bincount(ranks[labels.image[refinable(labels)]]).cumsum(), section.trusted_boxes, "right"
+        )
     trusted = labels.with_images(ranks < count)
     if reason := too_few(trusted):
         raise InputError(f"refine: {reason} Raise `trusted` or `trusted_boxes`.")

@@ -1,11 +1,13 @@
 """A sweep's refiner: the job that trains it, and its use by a run."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
-from noisekit.analysis.refinement import Quality
+from noisekit.analysis.curve import Result
+from noisekit.analysis.refinement import Outcome, Quality, Refinement, rows
 from noisekit.data.annotations import Annotations, box_iou, clip_boxes
 from noisekit.data.pictures import Split
 from noisekit.errors import DivergedError, IncompleteError
@@ -13,8 +15,9 @@ from noisekit.refine.results import Refined, refinable
 from noisekit.sweep import documents
 from noisekit.sweep.attempt import Context, train_and_commit
 from noisekit.sweep.datasets import Dataset
-from noisekit.sweep.plan import read_backbone
+from noisekit.sweep.plan import Run, read_backbone
 from noisekit.sweep.runs import RunFolder
+from noisekit.sweep.scoring import Scorer
 
 MODEL = "refiner.safetensors"
 
@@ -37,14 +40,21 @@ def train_refiner(folder: RunFolder, dataset: Dataset, attempt: str, context: Co
     backbone = read_backbone(folder.store, recipe.backbone)
     training = Training(recipe, trusted, folder.plan.precision, backbone, folder.latest_checkpoint()[1])
     train_and_commit(
-        folder, attempt, context, training.history, recipe.steps, lambda watcher: {MODEL: training.run(watcher).encode()}
+        folder,
+        attempt,
+        context,
+        training.history,
+        recipe.steps,
+        lambda watcher: {MODEL: training.run(watcher).encode()},
     )
 
 
-def refined(folder: RunFolder, name: str, clean: Annotations, noisy: Split, trusted: list[int], context: Context) -> Split:
+def refined(
+    folder: RunFolder, name: str, clean: Annotations, noisy: Split, trusted: list[int], context: Context
+) -> Split:
     """A split with its untrusted boxes refined. They are stored, so that a resumed run goes on with the same ones."""
-    rows, key = np.flatnonzero(~np.isin(noisy.labels.image, trusted)), folder.key(f"refined/{name}.json")
-    given = noisy.labels.take(rows)
+    untrusted, key = np.flatnonzero(~np.isin(noisy.labels.image, trusted)), folder.key(f"refined/{name}.json")
+    given = noisy.labels.take(untrusted)
     if not folder.store.exists(key):
         found = _refine(folder, replace(noisy, labels=given), context)
         scored, own = refinable(given), np.searchsorted(clean.position, given.position)
@@ -60,7 +70,7 @@ def refined(folder: RunFolder, name: str, clean: Annotations, noisy: Split, trus
         folder.store.create(key, documents.encode(_Labels(quality, found.boxes.tolist())))
     stored = documents.read(folder.store, key, _Labels)
     new = Refined(np.reshape(stored.boxes, (-1, 4)), stored.quality["estimate"]).applied_to(given)
-    return replace(noisy, labels=noisy.labels.put(rows, new))
+    return replace(noisy, labels=noisy.labels.put(untrusted, new))
 
 
 def _refine(folder: RunFolder, split: Split, context: Context) -> Refined:
@@ -71,11 +81,27 @@ def _refine(folder: RunFolder, split: Split, context: Context) -> Refined:
     if source.state().needs_device:
         failure = source.failure()
         error = DivergedError if failure and failure.exit_status == DivergedError.exit_status else IncompleteError
-        raise error(f"Its refiner is not trained. {failure.reason if failure else 'The job `refiner` must come first.'}")
+        raise error(
+            f"Its refiner is not trained. {failure.reason if failure else 'The job `refiner` must come first.'}"
+        )
     refiner = Refiner.decode(source.read(MODEL), folder.store.uri(source.key()), folder.plan.precision)
-    return refiner.refine(split, weigh=folder.plan.refining.weigh, progress=lambda *done: context.progress("refine", *done))
+    return refiner.refine(
+        split, weigh=folder.plan.refining.weigh, progress=lambda *done: context.progress("refine", *done)
+    )
 
 
-def quality(folder: RunFolder) -> Quality:
-    """Of a refined run's training labels."""
-    return documents.read(folder.store, folder.key("refined/train.json"), _Summary).quality
+def refinement(scorer: Scorer, results: Mapping[Run, Result], departures: list[str] | None) -> Refinement | None:
+    """The two arms, side by side."""
+    if not (own := scorer.plan.refining):
+        return None
+    arms: dict[str, list[Outcome]] = {"noisy": [], "refined": []}
+    for run, result in results.items():
+        store, quality = scorer.dataset.store, None
+        if run.arm == "refined":
+            quality = documents.read(
+                store, RunFolder(store, scorer.plan, run).key("refined/train.json"), _Summary
+            ).quality
+        arms[run.arm].append(Outcome(result, scorer.voc_ap(run), quality))
+    return Refinement(
+        trusted_images=len(own.trusted), trusted_boxes=own.boxes, levels=rows(**arms), departures=departures
+    )

@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from noisekit.analysis import KEEP
+from noisekit.analysis.forecast import require_anchors
 from noisekit.data.coco import class_name
 from noisekit.data.formats import Format
 from noisekit.data.pictures import ExifRule
 from noisekit.errors import InputError
 from noisekit.files import digest
 from noisekit.noise import make_noise
-from noisekit.analysis import KEEP
-from noisekit.analysis.forecast import require_anchors
 from noisekit.noise.replay import read_errors
 from noisekit.refine.recipes import RefineSection
 from noisekit.sweep import typed_yaml

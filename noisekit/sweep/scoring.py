@@ -77,10 +77,14 @@ class Scorer:
 
     def scores(self, run: Run, *, by_boxes: bool = False) -> Scores:
         """With `by_boxes`, the sizes of the test objects go by their boxes' areas."""
-        return self._scores(run, "metrics-by-box-area" if by_boxes else "metrics", lambda: self.detections(run), by_boxes)
+        return self._scores(
+            run, "metrics-by-box-area" if by_boxes else "metrics", lambda: self.detections(run), by_boxes
+        )
 
     def result(self, run: Run) -> Result:
-        return Result(run.level, run.seed, self.scores(run), self._replicates(run, "bootstrap", lambda: self.detections(run)))
+        return Result(
+            run.level, run.seed, self.scores(run), self._replicates(run, "bootstrap", lambda: self.detections(run))
+        )
 
     def voc_ap(self, run: Run) -> dict[str, float]:
         return self._kept(run, "voc", _Voc, lambda: _Voc(voc.voc_ap(self.test.labels, self.detections(run)))).by_iou

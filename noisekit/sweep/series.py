@@ -30,7 +30,9 @@ def _identity(plan: Plan) -> dict[str, str]:
         "the training data": plan.training_data,
         "the test data": plan.test_labels,
         "the recipe": digest([plan.flat_recipe, plan.backbone_sha256, plan.precision]),
-        "the noise or its levels": digest([plan.noise, plan.noise_options, plan.levels, plan.refining and plan.refining.trusted]),
+        "the noise or its levels": digest(
+            [plan.noise, plan.noise_options, plan.levels, plan.refining and plan.refining.trusted]
+        ),
         "noisekit's trainer or noise": digest(plan.versions),
     }
 

@@ -31,7 +31,7 @@ class Summary(TypedDict):
     fits: list[Any]  # of `analysis.regression.Fit`
     saturating: list[Any]  # of `analysis.saturation.Saturation`
     tolerance: list[Any]  # of `analysis.tolerance.Tolerance`
-    forecast: list[dict[str, Any]]  # level, trained, anchors, box, mask
+    forecast: list[dict[str, Any]]  # level, anchors, trained, box, mask
     refinement: dict[str, Any] | None  # of `analysis.refinement.Refinement`
     acceptance: dict[str, Any] | None  # of `analysis.audit.sheet.Sheet`
     paper: dict[str, Any] | None  # of `report.study.Paper`

@@ -16,7 +16,8 @@ import msgspec
 
 from noisekit.errors import NoisekitError, StoppedError
 from noisekit.store import open_store
-from noisekit.sweep.execute import Context, execute
+from noisekit.sweep.attempt import Context
+from noisekit.sweep.execute import execute
 from noisekit.sweep.plan import load_plan
 from noisekit.sweep.runs import Failure, RunFolder
 from noisekit.sweep.stopping import Stop

@@ -13,8 +13,10 @@ from noisekit.analysis.regression import all_fits
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.noise import Draws, add_noise
 from noisekit.noise.uniform import Uniform
-from noisekit.report.examples import NOISED, Example
-from noisekit.report.page import class_groups, report_files
+from noisekit.report.curves import class_groups
+from noisekit.report.examples import Example
+from noisekit.report.page import report_files
+from noisekit.report.photos import NOISED
 from noisekit.report.study import Change, Curves, Standing, Study
 from noisekit.report.tables import csv_files
 from tests.support.labels import SQUARE, labels_of
@@ -86,7 +88,7 @@ def test_names_stay_text_in_charts(files):
 
 
 def test_classes_are_grouped_by_their_commonest_size(study):
-    assert class_groups(study) == {"medium": NAMES[:3], "large": NAMES[3:]}
+    assert class_groups(study.size_counts["test"]) == {"medium": NAMES[:3], "large": NAMES[3:]}
 
 
 def test_a_photograph_shows_the_noised_outline_outside_the_clean_one(files):

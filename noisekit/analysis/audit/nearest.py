@@ -44,14 +44,18 @@ def nearest(comparison: Comparison) -> Nearest:
     if boxes_differ:
         name = min(BOX_NOISES, key=lambda name: levels[name]["misfit"] or 0)
     else:
-        name = max((name for name in levels if levels[name]["level"]), key=lambda name: levels[name]["level"], default=None)
+        name = max(
+            (name for name in levels if levels[name]["level"]), key=lambda name: levels[name]["level"], default=None
+        )
     own = levels[name] if name else Likeness(level=0, misfit=None)
     return Nearest(noise=name, level=own["level"], fits=(own["misfit"] or 0) < GOOD_FIT, levels=levels)
 
 
 def _profile(pairs: Pairs) -> Floats:
     """(2, Q, 4) quantiles of each edge's error, in pixels and in sides of the box."""
-    return np.quantile([pairs.edges, pairs.edges / np.tile(pairs.first.boxes[:, 2:], 2)], QUANTILES, axis=1).swapaxes(0, 1)
+    return np.quantile([pairs.edges, pairs.edges / np.tile(pairs.first.boxes[:, 2:], 2)], QUANTILES, axis=1).swapaxes(
+        0, 1
+    )
 
 
 def _sample(labels: Annotations, count: int) -> Annotations:

@@ -82,7 +82,9 @@ def compare_passes(first: CocoFile, second: CocoFile, min_iou: float = MIN_IOU) 
 
 def _on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, Annotations]:
     for file in (first, second):
-        if repeated := [name for name, count in Counter(each.file_name for each in file.labels.images).items() if count > 1]:
+        if repeated := [
+            name for name, count in Counter(each.file_name for each in file.labels.images).items() if count > 1
+        ]:
             raise InputError(f"{file.name} lists {repeated[0]!r} under two ids. An audit goes by name, so merge them.")
     index = {image.file_name: number for number, image in enumerate(first.labels.images)}
     names, errors = pictures.match_files(second.labels.images, index, first.name, optional=True)
@@ -90,7 +92,9 @@ def _on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, A
         example = " and ".join(repr(file.labels.images[0].file_name) for file in (first, second) if file.labels.images)
         raise InputError(errors[0] if errors else f"{first.name} and {second.name} share no image name: {example}.")
     numbers = np.array([index[name] if name else -1 for name in names])
-    for image, own in ((image, first.labels.images[n]) for image, n in zip(second.labels.images, numbers, strict=True) if n >= 0):
+    for image, own in (
+        (image, first.labels.images[n]) for image, n in zip(second.labels.images, numbers, strict=True) if n >= 0
+    ):
         if (image.width, image.height) != (own.width, own.height):
             raise InputError(
                 f"{own.file_name!r} is {own.width}x{own.height} in {first.name}, and {image.width}x{image.height} "

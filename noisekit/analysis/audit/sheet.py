@@ -120,7 +120,9 @@ def _estimates(values: Floats, squares: Floats, images: Ints) -> Floats:
 def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
     """A pass needs every figure inside its limit with 95% confidence, and a fail one outside it with as much."""
     pairs, checks = comparison.matched, []
-    asked = [(own, name) for own in sheet.limits for name in ("bias", "spread", "mean_iou") if getattr(own, name) is not None]
+    asked = [
+        (own, name) for own in sheet.limits for name in ("bias", "spread", "mean_iou") if getattr(own, name) is not None
+    ]
     for own, measure in asked:
         iou, errors = (pairs.box_iou, pairs.edges) if own.kind == "box" else (pairs.masks[0], pairs.masks[1][:, None])
         chosen, limit = of_size(own.size)(pairs.first) & ~np.isnan(iou), getattr(own, measure)
@@ -128,7 +130,9 @@ def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
         check |= {"objects": int(chosen.sum()), "value": None, "low": None, "high": None, "outcome": "inconclusive"}
         if chosen.any():
             values, images = iou[chosen, None] if measure == "mean_iou" else errors[chosen], pairs.first.image[chosen]
-            value, error = _estimates(values.mean(axis=1), np.square(values).mean(axis=1), images)[int(measure == "spread")]
+            value, error = _estimates(values.mean(axis=1), np.square(values).mean(axis=1), images)[
+                int(measure == "spread")
+            ]
             room, half = value - limit if measure == "mean_iou" else limit - abs(value), ndtri(0.95) * error
             check |= {"value": float(value), "low": float(value - half), "high": float(value + half)}
             if len(set(images)) >= FEWEST_TO_FAIL:
@@ -142,7 +146,9 @@ def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
     reasons = list(dict.fromkeys(map(_reason, failed or [each for each in checks if each["outcome"] != "pass"])))
     unmatched = len(comparison.missing) + len(comparison.relabelled)
     if (share := unmatched / max(1, unmatched + len(pairs))) > sheet.unmatched:
-        reasons.append(f"{share:.0%} of the objects are missing or relabelled, and the sheet covers {sheet.unmatched:.0%}.")
+        reasons.append(
+            f"{share:.0%} of the objects are missing or relabelled, and the sheet covers {sheet.unmatched:.0%}."
+        )
     if not checks:
         reasons.append("The sheet sets no limits.")
     return Verdict(outcome="fail" if failed else "inconclusive" if reasons else "pass", reasons=reasons, checks=checks)

@@ -104,8 +104,13 @@ def breakdown(comparison: Comparison) -> dict[str, Any]:
         "images": len(comparison.missing.images),
         "unshared_images": list(comparison.unshared_images),
         **figures(comparison, of_size("all")),
-        **{key: {name: own for name, own in rows.items() if own["objects"] or own["extra"]} for key, rows in groups.items()},
-        "confusions": [{"from": classes[a], "to": classes[b], "objects": count} for (a, b), count in swaps.most_common()],
+        **{
+            key: {name: own for name, own in rows.items() if own["objects"] or own["extra"]}
+            for key, rows in groups.items()
+        },
+        "confusions": [
+            {"from": classes[a], "to": classes[b], "objects": count} for (a, b), count in swaps.most_common()
+        ],
     }
 
 

@@ -1,0 +1,67 @@
+"""The charts of AP against noise, overall, by size and by class, for a sweep and for a forecast alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.saturation import Saturation
+from noisekit.analysis.tolerance import SIZE_METRICS
+from noisekit.data.annotations import SIZES
+from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.noise import Noise
+from noisekit.report import charts
+from noisekit.report.charts import Chart
+
+
+def class_groups(size_counts: Mapping[str, Sequence[int]]) -> dict[str, list[str]]:
+    """Classes by their commonest size in the test set. Those without test objects have no score, and no group."""
+    commonest = {name: SIZES[np.argmax(counts)] for name, counts in size_counts.items() if any(counts)}
+    groups = {size: [name for name in commonest if commonest[name] == size] for size in SIZES}
+    return {size: names for size, names in groups.items() if names}
+
+
+@dataclass(frozen=True)
+class Plotted:
+    noise: type[Noise]
+    results: Sequence[Result]
+    forecasts: Sequence[Result] = ()
+    saturating: Sequence[Saturation] = ()
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in KINDS if points_of(self.results, kind, "AP")]
+
+    def chart(self, chart: Chart, kind: Kind, scores: Mapping[str, tuple[str, str | None]], fit: bool = False) -> Chart:
+        """`scores` has each series' metric and class."""
+        curves = {(each["metric"], None): each for each in self.saturating if each["kind"] == kind}
+        return charts.against_level(
+            chart,
+            {name: points_of(self.results, kind, *score) for name, score in scores.items()},
+            self.noise.axis,
+            lines_from=dict.fromkeys(scores, self.noise.smooth_from) if fit else None,
+            forecasts={name: points_of(self.forecasts, kind, *score) for name, score in scores.items()},
+            saturating={name: own for name, score in scores.items() for key, own in curves.items() if key == score},
+        )
+
+    def overall(self) -> Iterator[Chart]:
+        for kind in self.kinds:
+            chart = Chart(f"{kind}-ap", f"{kind.title()} AP")
+            yield self.chart(chart, kind, {"trained": ("AP", None)}, fit=not self.forecasts)
+
+    def by_size(self) -> Iterator[Chart]:
+        for kind in self.kinds:
+            chart = Chart(f"{kind}-ap-by-size", f"{kind.title()} AP by object size")
+            yield self.chart(chart, kind, {size: (metric, None) for size, metric in SIZE_METRICS.items()})
+
+    def by_class(self, groups: Mapping[str, list[str]]) -> Iterator[Chart]:
+        most = len(charts.COLOURS)
+        for size, names in groups.items() if sum(map(len, groups.values())) > 1 else ():
+            for part, first in enumerate(range(0, len(names), most), 1):
+                for kind in self.kinds:
+                    scored = [name for name in names[first : first + most] if points_of(self.results, kind, "AP", name)]
+                    title = f"{kind.title()} AP, mostly {size} classes" + (f" ({part})" if len(names) > most else "")
+                    if scored:
+                        chart = Chart(f"{kind}-ap-{size}-classes-{part}", title)
+                        yield self.chart(chart, kind, {name: ("AP", name) for name in scored})

@@ -1,0 +1,29 @@
+"""Pages from templates. Whatever they are given is escaped."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+
+from noisekit.analysis.finding import tolerance_words
+from noisekit.report.charts import Chart
+
+
+def render(template: str, **values: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("noisekit.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"fixed": _fixed, "tolerance_words": tolerance_words}
+    return environment.get_template(template).render(values).encode()
+
+
+def _fixed(value: float | None, places: int = 3) -> str:
+    return "–" if value is None else f"{round(value, places) + 0:.{places}f}".replace("-", "−")
+
+
+def chart_files(sections: Iterable[Iterable[Chart]]) -> dict[str, bytes]:
+    return {f"{chart.name}.svg": chart.svg.encode() for section in sections for chart in section}

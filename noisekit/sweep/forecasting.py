@@ -1,0 +1,51 @@
+"""A sweep's forecasts, from its clean runs' predictions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from noisekit.analysis.curve import Result
+from noisekit.analysis.forecast import Outlook, anchored, mean_scores
+from noisekit.analysis.tolerance import Tolerance, tolerances
+from noisekit.noise import noise_named
+from noisekit.noise.uniform import Uniform
+from noisekit.sweep.plan import Plan, Run
+from noisekit.sweep.scoring import Scorer
+
+BIAS_LEVELS = (0, 1, 2, 4, 8, 16)  # px
+
+
+def outlooks(scorer: Scorer, results: Mapping[Run, Result]) -> list[Outlook]:
+    """With levels to forecast, one from all trained levels. Else those that fewer runs would have given."""
+    plan, noise = scorer.plan, noise_named(scorer.plan.noise)
+    levels = sorted([*plan.levels, *plan.forecast_levels])
+    if plan.forecast_levels:
+        choices = [plan.levels]
+    else:
+        choices = [
+            anchors for anchors in ([0.0], [0.0, levels[-1]])[not noise.systematic :] if len(anchors) < len(levels)
+        ]
+    found = [Outlook(anchors, []) for anchors in choices]
+    for clean in (run for run in results if run.level == 0):
+        trained = {run.level: result for run, result in results.items() if run.seed == clean.seed}
+        if wanted := [outlook for outlook in found if set(outlook.anchors) <= set(trained)]:
+            resampled = bool(plan.forecast_levels)
+            unaided = {level: scorer.displaced(clean, plan.noise_at(level), resampled=resampled) for level in levels}
+            for anchors, forecasts in wanted:
+                forecasts += anchored(noise, unaided, {level: trained[level] for level in anchors})
+    return [outlook for outlook in found if outlook.forecasts]
+
+
+def rows(plan: Plan, found: Sequence[Outlook]) -> list[dict[str, Any]]:
+    """Means over seeds. `trained` tells whether the sweep also has runs at that level."""
+    return [
+        {"level": level, "anchors": outlook.anchors, "trained": level in plan.levels}
+        | dict(mean_scores([each for each in outlook.results if each.level == level]))
+        for outlook in found
+        for level in sorted({each.level for each in outlook.results})
+    ]
+
+
+def bias_tolerances(scorer: Scorer, clean: Run) -> list[Tolerance]:
+    """For uniform noise, by forecast, whatever the sweep's own noise."""
+    unaided = {float(level): scorer.displaced(clean, Uniform(level), resampled=True) for level in BIAS_LEVELS}
+    return tolerances(Uniform, [unaided[0]], anchored(Uniform, unaided, {0: unaided[0]}), scorer.plan.keep)
