@@ -7,10 +7,12 @@ Each imports only what it needs, so that the command line starts quickly.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from noisekit.analysis import KEEP
+from noisekit.analysis.audit import MIN_IOU
 from noisekit.errors import InputError
 from noisekit.sweep import CHECKPOINT_SECONDS, MAX_SEEDS
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from noisekit.evaluate import Scores
     from noisekit.pipelines.status import Status
     from noisekit.pipelines.submit import Submission
+    from noisekit.sweep.attempt import Context
     from noisekit.sweep.check import Checked
     from noisekit.sweep.local import Watcher
     from noisekit.sweep.summary import Preview, Summary
@@ -167,11 +170,11 @@ def compare(
     return table | {"report": _write_page(files, out or f"noisekit-reports/{'+'.join(slugs)[:200]}")}
 
 
-def _write_page(files: dict[str, bytes], folder: str | Path) -> str:
+def _write_page(files: dict[str, bytes], folder: str | Path, inputs: Iterable[Path] = ()) -> str:
     from noisekit.files import writing_output
 
     for name, content in files.items():
-        with writing_output(Path(folder, name.removeprefix("report/"))) as file:
+        with writing_output(Path(folder, name.removeprefix("report/")), *inputs) as file:
             file.write(content)
     return str(Path(folder, "index.html").absolute())
 
@@ -234,17 +237,47 @@ def convert(
     return {"images": len(file.labels.images), "objects": len(file.labels), "repairs": file.repairs}
 
 
-def noise(source: str | Path, target: str | Path, *, noise: str, level: float, seed: int = 0) -> dict[str, Any]:
-    """Write a noised copy of a COCO file, with its order, ids and extra keys."""
-    from noisekit.data.coco import rewrite_coco
-    from noisekit.files import writing_output
-    from noisekit.noise import Draws, noise_named, noised_chunks
+def noise(
+    source: str | Path,
+    target: str | Path,
+    *,
+    noise: str,
+    level: float,
+    seed: int = 0,
+    audit: str | Path | None = None,
+    annotators: Iterable[Mapping[str, Any]] = (),
+) -> dict[str, Any]:
+    """Write a noised copy of a COCO file, with its order, ids and extra keys.
 
-    chosen = noise_named(noise)(level)
+    `replay` takes an `audit`, and `mix` may take `annotators`, each with a noise, a level and a share.
+    """
+    from noisekit.data.coco import Edit, rewrite_coco
+    from noisekit.files import writing_output
+    from noisekit.noise import Draws, make_noise, noised_chunks
+
+    chosen = make_noise(noise, level, _noise_options(noise, audit, annotators))
     file = _read(source)
+    done = {"objects": len(file.records), "noised": 0, "left_out": 0}
+
+    def counted(edit: Edit) -> Edit:
+        done["noised"] += len(edit.before)
+        done["left_out"] += len(edit.before) - len(edit.after)
+        return edit
+
+    # Exports often list a parent class that has no objects, and no annotator would choose that.
+    labels = file.labels.with_used_classes() if "category_id" in chosen.changes else file.labels
     with writing_output(Path(target), Path(source), Path(file.name)) as output:
-        rewrite_coco(file, noised_chunks(chosen, file.labels, Draws(seed)), output)
-    return {"objects": len(file.records), "noised": int((~file.labels.crowd).sum()) if level else 0}
+        rewrite_coco(file, map(counted, noised_chunks(chosen, labels, Draws(seed))), output)
+    return done
+
+
+def _noise_options(noise: str, audit: str | Path | None, annotators: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    from noisekit.noise.replay import read_errors
+
+    if audit and noise != "replay":
+        raise InputError("Only replay noise takes an audit.")
+    options = {"errors": audit and read_errors(Path(audit)), "annotators": list(annotators)}
+    return {name: value for name, value in options.items() if value}
 
 
 def eval(truth: str | Path, results: str | Path) -> Scores:
@@ -252,10 +285,132 @@ def eval(truth: str | Path, results: str | Path) -> Scores:
     from noisekit.data.detections import read_results
     from noisekit.evaluate import score
 
-    file = _read(truth)
-    if file.labels.crowd.all():
-        raise InputError(f"{truth}: there are no objects to score against.")
+    file = _read_truth(truth)
     return score(file.labels, read_results(Path(results), file))
+
+
+def forecast(
+    truth: str | Path,
+    results: str | Path,
+    *,
+    noise: str,
+    levels: Iterable[float],
+    anchors: Mapping[float, str | Path] | None = None,
+    keep: float = KEEP,
+    audit: str | Path | None = None,
+    annotators: Iterable[Mapping[str, Any]] = (),
+    out: str | Path | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """AP against noise, from a clean model's results. `anchors` are results of models trained at other levels."""
+    from noisekit.standalone.forecast import forecast
+
+    options, paths = (
+        _noise_options(noise, audit, annotators),
+        {float(at): Path(path) for at, path in (anchors or {}).items()},
+    )
+    wanted = [float(level) + 0 for level in levels]
+    summary, files = forecast(_read_truth(truth), Path(results), noise, options, wanted, paths, keep, progress)
+    return summary | {"report": _write_page(files, out or _own_folder(f"forecast-{noise}", files["forecast.csv"]))}
+
+
+def audit(
+    reference: str | Path,
+    other: str | Path,
+    *,
+    images: str | Path | None = None,
+    spec: str | Path | None = None,
+    sweep: str | Path | None = None,
+    results: str | Path | None = None,
+    truth: str | Path | None = None,
+    min_iou: float = MIN_IOU,
+    exif: ExifRule = "auto",
+    out: str | Path | None = None,
+    store: str | Path | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+) -> dict[str, Any]:
+    """How `other` differs from `reference`, on the images that both list.
+
+    With a finished `sweep`, or a model's `results` on `truth` (by default the reference), also what that costs.
+    """
+    from noisekit.data.detections import read_results
+    from noisekit.standalone import audit
+
+    if (sweep and results) or (truth and not results):
+        raise InputError("For the cost, give either a sweep, or results and if need be their truth.")
+    sheet, model, found = audit.read_sheet(Path(spec)) if spec else None, None, None
+    first, second = _read(reference, images), _read(other, images)
+    if results:
+        test = _read_truth(truth or reference)
+        model = test.labels, read_results(Path(results), test)
+    if sweep:
+        from noisekit.pipelines import builtin, stores
+
+        found = stores.find_plan(builtin.find_slug(sweep), store, namespace, context)
+    summary, files = audit.audit(
+        first, second, min_iou=min_iou, images=images, exif=exif, spec=sheet, model=model, sweep=found
+    )
+    inputs = [Path(each) for each in (reference, other, spec, results, truth) if each]
+    return summary | {"report": _write_page(files, out or _own_folder("audit", files["objects.csv"]), inputs)}
+
+
+def refine_train(
+    clean: str | Path,
+    model: str | Path,
+    *,
+    images: str | Path | None = None,
+    exif: ExifRule = "auto",
+    control: Context | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a refiner on trusted boxes. `options` are those of a sweep's `refine`, such as `recipe` and `passes`."""
+    from noisekit.refine.recipes import RefinerOptions
+    from noisekit.sources import usual_images
+    from noisekit.standalone import refine
+    from noisekit.sweep import attempt, typed_yaml
+
+    chosen, folder = typed_yaml.validate(RefinerOptions, options, "refine"), images or usual_images(str(clean))
+    return refine.train(_read(clean, images), Path(model), folder, exif, chosen, control or attempt.Context())
+
+
+def refine_apply(
+    model: str | Path,
+    source: str | Path,
+    target: str | Path,
+    *,
+    images: str | Path | None = None,
+    weigh: bool = True,
+    exif: ExifRule = "auto",
+    out: str | Path | None = None,
+    control: Context | None = None,
+) -> dict[str, Any]:
+    """Write a copy of `source` with corrected boxes. Without `weigh`, good boxes are moved too, as in the paper."""
+    from noisekit.files import require_output
+    from noisekit.sources import usual_images
+    from noisekit.standalone import refine
+    from noisekit.sweep.attempt import Context
+
+    require_output(Path(target), Path(source))
+    page, folder = out or Path(target).with_name(f"{Path(target).stem}-report"), images or usual_images(str(source))
+    require_output(Path(page, "index.html"))
+    file = _read(source, images)
+    summary, files = refine.apply(Path(model), file, Path(target), folder, exif, weigh, control or Context())
+    return summary | {"report": _write_page(files, page)}
+
+
+def _own_folder(name: str, content: bytes) -> str:
+    """One that no other result would be written to."""
+    from noisekit.files import sha256
+
+    return f"noisekit-reports/{name}-{sha256(content)[:8]}"
+
+
+def _read_truth(path: str | Path) -> CocoFile:
+    file = _read(path)
+    if file.labels.crowd.all():
+        raise InputError(f"{path}: there are no objects to score against.")
+    return file
 
 
 def _read(path: str | Path, images: str | Path | None = None, format: Format | None = None) -> CocoFile:

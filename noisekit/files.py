@@ -42,13 +42,20 @@ def write_whole(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-@contextmanager
-def writing_output(path: Path, *inputs: Path) -> Iterator[BinaryIO]:
-    """A file that the user asked for, which may not be one of the files that it is made from."""
+def require_output(path: Path, *inputs: Path) -> None:
+    """A file that the user asks for may not be one of the files that it is made from."""
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is also the input, which would be lost. Choose another name for the output.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file. Name a file for the output.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{path}: cannot write it, since {folder} is not a folder that may be written to.")
+
+
+@contextmanager
+def writing_output(path: Path, *inputs: Path) -> Iterator[BinaryIO]:
+    require_output(path, *inputs)
     try:
         with write_whole(path.resolve()) as file:
             yield file

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data import pictures
-from noisekit.data.annotations import Image
+from noisekit.data.annotations import Annotations, Image
 from noisekit.data.coco import CocoFile
 from noisekit.data.formats import Format, read_annotations
 from noisekit.data.formats.draft import Source
@@ -168,14 +168,23 @@ class _StoredPicture(NamedTuple):
         return pictures.decode_pixels(self.folder.get(self.name), turn=self.turn)
 
 
-def with_pictures(file: CocoFile, images: str | Path, exif: pictures.ExifRule) -> pictures.Split:
+def with_pictures(labels: Annotations, where: str, images: str | Path, exif: pictures.ExifRule) -> pictures.Split:
     """Labels with their images, each of which is found and checked now, and read where it lies when it is wanted."""
     folder = open_folder(images)
 
     def picture(image: Image, name: str) -> _StoredPicture:
         stored = pictures.inspect(folder.get(name), folder.uri(name))
-        return _StoredPicture(folder, name, pictures.needs_turn(image, stored, exif, file.name))
+        return _StoredPicture(folder, name, pictures.needs_turn(image, stored, exif, where))
 
-    names = pictures.locate(file.labels.images, folder.list(), str(images))
+    names = pictures.locate(labels.images, folder.list(), str(images))
     with ThreadPoolExecutor(THREADS) as pool:
-        return pictures.Split(file.labels, list(pool.map(picture, file.labels.images, names)))
+        return pictures.Split(labels, list(pool.map(picture, labels.images, names)))
+
+
+def some_pictures(
+    labels: Annotations, chosen: Iterable[int], where: str, images: str | Path, exif: pictures.ExifRule
+) -> dict[int, pictures.HasPixels]:
+    """The same for a few images, by their numbers."""
+    keep = np.isin(np.arange(len(labels.images)), list(chosen))
+    found = with_pictures(labels.with_images(keep), where, images, exif).pictures
+    return dict(zip(np.flatnonzero(keep).tolist(), found, strict=True))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from noisekit import __version__
-from noisekit.cli import cluster, labels, steps, sweeps
+from noisekit.cli import cluster, decisions, labels, refine, steps, sweeps
 from noisekit.cli.output import printable
 from noisekit.errors import NoisekitError
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 app.add_typer(sweeps.app)
 app.add_typer(cluster.app)
 app.add_typer(labels.app)
+app.add_typer(decisions.app)
+app.add_typer(refine.app, name="refine")
 app.add_typer(steps.app, name="step")
 
 

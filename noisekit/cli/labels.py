@@ -8,11 +8,21 @@ import typer
 
 from noisekit import api
 from noisekit.cli import output
-from noisekit.cli.options import ContextOption, JsonOption, NamespaceOption, StoreOption
+from noisekit.cli.options import (
+    AnnotatorOption,
+    AuditOption,
+    ContextOption,
+    ExifOption,
+    ImagesOption,
+    JsonOption,
+    NamespaceOption,
+    NoiseOption,
+    StoreOption,
+    annotators_of,
+)
 
 app = typer.Typer()
 
-ImagesOption = Annotated[str | None, typer.Option(metavar="DIR", help="The folder of the images.")]
 FormatOption = Annotated[
     Literal["coco", "cityscapes", "voc", "yolo", "labelme"] | None, typer.Option(help="[default: as the files show]")
 ]
@@ -22,18 +32,23 @@ FormatOption = Annotated[
 def noise(
     source: Annotated[Path, typer.Argument(metavar="IN.json")],
     target: Annotated[Path, typer.Argument(metavar="OUT.json")],
-    noise: Annotated[str, typer.Option(help="uniform or radial.")],
-    level: Annotated[float, typer.Option(help="In pixels of the original image.")],
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    noise: NoiseOption,
+    level: Annotated[float, typer.Option(help="In pixels of the original image, or the noise's own unit.")],
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    audit: AuditOption = None,
+    annotators: AnnotatorOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a noised copy of a COCO annotation file."""
     gc.disable()  # millions of short lists and no cycles: collecting would only cost time
-    done = api.noise(source, target, noise=noise, level=level, seed=seed)
+    done = api.noise(
+        source, target, noise=noise, level=level, seed=seed, audit=audit, annotators=annotators_of(annotators)
+    )
     if as_json:
         output.print_json(done)
     else:
-        output.say(f"Noised {done['noised']:,} of {done['objects']:,} objects into {target}")
+        lost = f", and left {done['left_out']:,} of them out" if done["left_out"] else ""
+        output.say(f"Noised {done['noised']:,} of {done['objects']:,} objects into {target}{lost}")
 
 
 @app.command("eval")
@@ -62,9 +77,7 @@ def check(
     annotations: Annotated[str, typer.Argument(metavar="ANNOTATIONS", help="A file, a folder or a zip file.")],
     images: ImagesOption = None,
     format: FormatOption = None,
-    exif: Annotated[
-        Literal["auto", "apply", "ignore"], typer.Option(help="As `dataset.exif` in a sweep file.")
-    ] = "auto",
+    exif: ExifOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
     """Show what annotations hold, what was repaired, and what is wrong."""

@@ -14,6 +14,7 @@ from noisekit.cli.options import (
     DryRunOption,
     JsonOption,
     NamespaceOption,
+    OutOption,
     SetOption,
     StoreOption,
     SweepArgument,
@@ -75,7 +76,7 @@ def report(
 @app.command()
 def compare(
     sweeps: Annotated[list[str], typer.Argument(metavar="SWEEP...", help="Sweep files, or sweeps' names.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: under noisekit-reports/]")] = None,
+    out: OutOption = None,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,

@@ -132,6 +132,9 @@ class Annotations:
         label = np.array([numbers.get(name, -1) for name in self.classes], np.int64)[self.label]
         return replace(self, classes=tuple(classes), label=label).take(label >= 0)
 
+    def with_used_classes(self) -> Self:
+        return self.with_classes([self.classes[label] for label in np.unique(self.label)])
+
     def sized_by_boxes(self) -> Self:
         """A copy whose size bins go by the boxes' areas."""
         return replace(self, area=box_areas(self.boxes))

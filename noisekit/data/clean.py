@@ -38,8 +38,8 @@ def clean_coco(file: CocoFile) -> bytes:
         record |= {"id": number, "name": name}
 
     fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
-    old_ids = (fields.decode(file.records[position]).get("id", b"null") for position in labels.position.tolist())
-    ids, objects = iter(_ids(map(msgspec.json.decode, old_ids), 1)), []  # pycocotools never matches an id of 0
+    old_ids = map(file.object_id, labels.position.tolist())
+    ids, objects = iter(_ids(old_ids, 1)), []  # pycocotools never matches an id of 0
     for chunk in labels.chunks():
         columns = (column.tolist() for column in (chunk.position, chunk.image, chunk.label, chunk.crowd))
         for position, image, label, crowd, shape in zip(*columns, shapes_of(chunk), strict=True):

@@ -47,6 +47,10 @@ class _ObjectRecord(msgspec.Struct, gc=False):
     iscrowd: bool | float | None = None
 
 
+class _Identified(msgspec.Struct, gc=False):
+    id: Any = None
+
+
 @dataclass(frozen=True)
 class CocoFile:
     """A file's labels, with what is needed to match results to them and to write the file again."""
@@ -58,6 +62,10 @@ class CocoFile:
     class_index: dict[Id, int]
     sections: dict[str, msgspec.Raw]
     records: list[msgspec.Raw]
+
+    def object_id(self, position: int) -> Any:
+        """As the file has it, if it has one."""
+        return msgspec.json.decode(self.records[position], type=_Identified).id
 
 
 def read_coco(path: Path) -> CocoFile:

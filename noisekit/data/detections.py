@@ -1,7 +1,7 @@
 """A model's predictions, and COCO's results files."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 import msgspec
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from noisekit.data import masks
 from noisekit.data.coco import CocoFile, look_up, read_box
 from noisekit.data.polygons import Bools, Floats, Ints
-from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, read_rings, read_rle
+from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import clip_rings
 from noisekit.errors import InputError
 from noisekit.files import read_input
@@ -57,6 +57,7 @@ class _ResultRecord(msgspec.Struct, gc=False):
     score: Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
     bbox: list[Coordinate] | None = None
     segmentation: Segmentation = None
+    file_name: str | None = None
 
 
 class _Wrapped(msgspec.Struct):
@@ -67,15 +68,26 @@ def read_results(path: Path, truth: CocoFile) -> Detections:
     return parse_results(read_input(path), str(path), truth)
 
 
+def _image_index(records: list[_ResultRecord], truth: CocoFile) -> dict[Id, int]:
+    """Ultralytics gives a file's stem for an id. Such results show it by ids that the labels lack, or by a name."""
+    by_stem = {id_key(PureWindowsPath(image.file_name).stem): index for index, image in enumerate(truth.labels.images)}
+    names = {id_key(key): name for key, name in {record.image_id: record.file_name for record in records}.items()}
+    if len(by_stem) < len(truth.labels.images) or not names.keys() <= by_stem.keys():
+        return truth.image_index
+    named = all(name and id_key(PureWindowsPath(name).stem) == key for key, name in names.items())
+    return by_stem if named or not names.keys() <= truth.image_index.keys() else truth.image_index
+
+
 def parse_results(data: bytes, name: str, truth: CocoFile) -> Detections:
     """A list of results, or an object that holds one under `annotations`."""
     shape: Any = list[_ResultRecord] | _Wrapped
     document = decode(data, shape, name)
-    rows = []
+    rows, records = [], document.annotations if isinstance(document, _Wrapped) else document
+    image_index = _image_index(records, truth)
     among_images, among_classes = f"images of {truth.name}", f"categories of {truth.name}"
-    for number, record in enumerate(document.annotations if isinstance(document, _Wrapped) else document):
+    for number, record in enumerate(records):
         try:
-            index = look_up(truth.image_index, record.image_id, "image_id", among_images)
+            index = look_up(image_index, record.image_id, "image_id", among_images)
             label = look_up(truth.class_index, record.category_id, "category_id", among_classes)
             image, rle = truth.labels.images[index], None
             if isinstance(record.segmentation, RleRecord):

@@ -25,7 +25,7 @@ Progress = Callable[[str, int, int], None]  # "refine", "train" or "predict", ho
 class Context:
     """Where and how a run executes. None of it is part of the run's digest."""
 
-    scratch: Path
+    scratch: Path = Path()
     threads: int | None = None
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     progress: Progress = lambda phase, done, total: None

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from noisekit.analysis.audit import MIN_IOU
 from noisekit.data import masks, pictures
 from noisekit.data.annotations import Annotations, box_iou, clip_boxes, corners
 from noisekit.data.checks import lacks_area
@@ -18,7 +19,6 @@ from noisekit.data.polygons import Floats, Ints
 from noisekit.errors import InputError
 from noisekit.noise.moves import OUTWARD
 
-MIN_IOU = 0.25  # for two boxes of one class
 NEAR = 16  # px: boxes that overlap less are a pair too if no edge is further off, as a sloppy small object's are not
 MIN_IOU_RELABELLED = 0.5
 SAME_CLASS_BONUS = 0.25

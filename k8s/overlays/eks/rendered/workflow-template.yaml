@@ -41,6 +41,18 @@ spec:
           - name: storage
             value: '{{tasks.plan.outputs.parameters.storage}}'
         depends: plan.Succeeded
+        name: prepare
+        template: run
+        withParam: '{{tasks.plan.outputs.parameters.prepare}}'
+      - arguments:
+          parameters:
+          - name: label
+            value: '{{item}}'
+          - name: plan
+            value: '{{tasks.plan.outputs.parameters.plan}}'
+          - name: storage
+            value: '{{tasks.plan.outputs.parameters.storage}}'
+        depends: plan.Succeeded && (prepare.Succeeded || prepare.Skipped || prepare.Failed || prepare.Errored)
         name: run
         template: run
         withParam: '{{tasks.plan.outputs.parameters.runs}}'
@@ -102,6 +114,10 @@ spec:
         valueFrom:
           default: ''
           path: /tmp/outputs/plan
+      - name: prepare
+        valueFrom:
+          default: '[]'
+          path: /tmp/outputs/prepare
       - name: runs
         valueFrom:
           default: '[]'

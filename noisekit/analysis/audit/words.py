@@ -1,0 +1,54 @@
+"""An audit in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from noisekit.noise import noise_named
+
+
+def findings(audit: Mapping[str, Any]) -> list[str]:
+    """The first sentence is the headline."""
+    lines = [_agreement(audit), _unmatched(audit)]
+    if any(audit["unshared_images"]):
+        lines.append(
+            "Images that only one pass lists were left out: {:,} of the reference, and {:,} of the other.".format(
+                *audit["unshared_images"]
+            )
+        )
+    if (nearest := audit["nearest"])["noise"]:
+        like = f"{nearest['noise']} noise at {nearest['level']:.3g}{noise_named(nearest['noise']).suffix}"
+        lines.append(
+            f"The errors are like {like}."
+            if nearest["fits"]
+            else f"No simple noise is much like these errors; the nearest is {like}. `replay` draws them as they are."
+        )
+    if cost := audit["cost"]:
+        lost = " and ".join(
+            f"{cost['systematic'][kind]:.3f} of {ap:.3f} {kind} AP" for kind, ap in cost["clean"].items()
+        )
+        lines.append(f"By forecast, their bias costs {lost}.")
+        if own := cost["trained"]:
+            lost = " and ".join(f"{own[kind]:.3f} {kind} AP" for kind in cost["clean"] if kind in own)
+            lines.append(f"The sweep's trained runs lose {lost} at {own['noise']} {own['level']:.3g}.")
+    if verdict := audit["verdict"]:
+        lines.insert(0, f"Against the acceptance sheet: {verdict['outcome']}.")
+    return lines
+
+
+def _agreement(audit: Mapping[str, Any]) -> str:
+    if not (box := audit["box"]):
+        return "No object of one pass matches one of the same class in the other."
+    masks = f", and masks at {audit['mask']['mean_iou']:.3f}" if audit["mask"] else ""
+    return (
+        f"On {audit['pairs']:,} objects in {audit['images']:,} images, boxes agree at a mean IoU of "
+        f"{box['mean_iou']:.3f}{masks}. Box edges lie {abs(box['bias']):.2f} px "
+        f"{'inside' if box['bias'] < 0 else 'outside'} the reference's on average, "
+        f"with a spread of {box['spread']:.2f} px."
+    )
+
+
+def _unmatched(audit: Mapping[str, Any]) -> str:
+    return (
+        "Of the reference's {objects:,} objects, {missing:,} are missing and {relabelled:,} are in another class. "
+        "The other pass has {extra:,} that it lacks."
+    ).format(**audit)

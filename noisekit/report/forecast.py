@@ -1,0 +1,25 @@
+"""The page of a forecast that was made from a results file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from noisekit.analysis.curve import Result, means_of
+from noisekit.noise import noise_named
+from noisekit.report.curves import Plotted, class_groups
+from noisekit.report.html import chart_files, render
+from noisekit.report.tables import scores_csv
+
+
+def forecast_files(
+    summary: Mapping[str, Any], trained: list[Result], forecasts: list[Result], size_counts: Mapping[str, list[int]]
+) -> dict[str, bytes]:
+    plotted = Plotted(noise_named(summary["noise"]), trained, forecasts)
+    sections = {
+        "overall": list(plotted.overall()),
+        "sizes": list(plotted.by_size()),
+        "classes": list(plotted.by_class(class_groups(size_counts))),
+    }
+    return chart_files(sections.values()) | {
+        "index.html": render("forecast.html", summary=summary, plotted=plotted, charts=sections, means_of=means_of),
+        "forecast.csv": scores_csv(summary["noise"], {"trained": trained, "forecast": forecasts}),
+    }

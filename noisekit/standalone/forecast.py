@@ -1,0 +1,84 @@
+"""AP against noise, from one model's results file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from noisekit.analysis import UNLEARNT_AP
+from noisekit.analysis.curve import Result
+from noisekit.analysis.finding import tolerance_sentence
+from noisekit.analysis.forecast import Displacer, Outlook, anchored, require_anchors
+from noisekit.analysis.tolerance import tolerances
+from noisekit.data.checks import size_counts
+from noisekit.data.coco import CocoFile
+from noisekit.data.detections import Detections, read_results
+from noisekit.errors import InputError
+from noisekit.evaluate import bootstrap, score
+from noisekit.noise import make_noise, noise_named
+from noisekit.report.forecast import forecast_files
+
+REPLICATES = 200  # enough for an interval that is mostly the forecast's own error
+ASK = "Train one on labels from `noisekit noise`, and give its results with --anchor {level}=RESULTS.json."
+
+
+def forecast(
+    truth: CocoFile,
+    results: Path,
+    name: str,
+    options: Mapping[str, Any],
+    levels: Sequence[float],
+    anchors: Mapping[float, Path],
+    keep: float,
+    progress: Callable[[int, int], None],
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """What the command prints, and the files of its page."""
+    if not levels or not 0 < keep < 1:
+        raise InputError("Give one or more levels, and a share to keep between 0 and 1, such as 0.95.")
+    if 0 in anchors:
+        raise InputError("The results file is the anchor at level 0. Give others only for higher levels.")
+    noise, labels = noise_named(name), truth.labels
+    noises = {level: make_noise(name, level, options) for level in sorted({0.0, *levels, *anchors})}
+    require_anchors(noise, name, levels, list(anchors), ASK)
+    weights, clean = bootstrap.draw_weights(len(labels.images), REPLICATES), read_results(results, truth)
+
+    def result(level: float, found: Detections) -> Result:
+        return Result(level, 0, score(labels, found), bootstrap.resample(labels, found, weights))
+
+    trained = {0.0: result(0, clean)} | {
+        level: result(level, read_results(path, truth)) for level, path in anchors.items()
+    }
+    if noise.changes == ("segmentation",) and not trained[0].scores["mask"]:
+        raise InputError(f"{name} noise changes only masks, so both {truth.name} and {results} need some.")
+    for level, path in anchors.items():
+        if trained[0].scores["mask"] and not trained[level].scores["mask"]:
+            raise InputError(f"{path} has no masks, and {results} has. Give results of the same kind of model.")
+    displacer, unaided = Displacer(labels, clean), {}
+    for done, (level, own) in enumerate(noises.items()):
+        progress(done, len(noises))
+        moves = level and noise.displaces()
+        unaided[level] = result(level, displacer.displaced(own)) if moves else trained[0]._replace(level=level)
+
+    outlook = Outlook(sorted(trained), anchored(noise, unaided, trained))
+    limits = tolerances(noise, list(trained.values()), outlook.forecasts, keep)
+    notes = [
+        "A forecast moves the model's predictions as the noise moves labels on average. It misses what noise costs by "
+        "making learning harder, except as far as anchors show that.",
+        "It is for noise added to labels like those that the model was trained on.",
+    ]
+    if (ap := trained[0].scores["box"]["AP"] or 0) < UNLEARNT_AP:
+        notes.insert(
+            0, f"Clean box AP is only {ap:.3f}. Check that the results' image and category ids are the labels'."
+        )
+    summary = {
+        "noise": name,
+        "anchors": outlook.anchors,
+        "forecast": [
+            {"level": own.level, "trained": own.level in trained, **own.scores}
+            for own, _ in outlook.forecasts
+            if own.level in levels
+        ],
+        "tolerance": limits,
+        "conclusions": tolerance_sentence(limits, name),
+        "caveats": notes,
+    }
+    return summary, forecast_files(summary, list(trained.values()), outlook.results, size_counts(labels))
