@@ -14,11 +14,18 @@ import msgspec
 from noisekit.errors import InputError
 
 PARTIAL = ".noisekit-partial"
+MAX_INPUT_BYTES = 4 * 2**30
 
 
-def read_input(path: Path) -> bytes:
+def require_size(size: int, where: object, limit: int = MAX_INPUT_BYTES) -> None:
+    if size > limit:
+        raise InputError(f"{where} is over {limit >> 20:,} MB, the most that such a file may be. Give a smaller one.")
+
+
+def read_input(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
     """The bytes of a file that the user named, less any UTF-8 byte order mark."""
     try:
+        require_size(path.stat().st_size, path, limit)
         return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}.") from None

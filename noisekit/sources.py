@@ -19,9 +19,9 @@ from noisekit.data.coco import CocoFile
 from noisekit.data.formats import Format, read_annotations
 from noisekit.data.formats.draft import Source
 from noisekit.errors import InputError
+from noisekit.files import require_size
 from noisekit.store import THREADS, Entry, MissingKeyError, Store, open_store
 
-MAX_ANNOTATION_BYTES = 4 * 2**30
 # A folder of labels, and the folder that holds their images in that format's usual layout.
 IMAGE_FOLDERS = {"labels": "images", "Annotations": "JPEGImages", "gtFine": "leftImg8bit"}
 
@@ -75,6 +75,7 @@ class ZipFolder(Store):
 
     def get(self, key: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
+            require_size(self.size(key), self.uri(key))
             return self.archive.read(self.entries[self.prefix + key])[offset:][:length]
         except KeyError:
             raise MissingKeyError(f"{self.uri(key)} does not exist.") from None
@@ -147,8 +148,8 @@ def read_labels(
     folder = open_folder(location, near)
     if file is None and not folder.list():
         raise InputError(f"{annotations}: there is no such file, and no folder of that name with files in it.")
-    if file and folder.size(file) > MAX_ANNOTATION_BYTES:
-        raise InputError(f"{annotations} is over {MAX_ANNOTATION_BYTES >> 30} GB. Split it, or take a subset.")
+    if file:
+        require_size(folder.size(file), annotations)
     parent = _split(location)[0]
     source = Source(
         folder,

@@ -171,6 +171,8 @@ class S3Store(Store):
                 raise MissingKeyError(f"{where} does not exist.") from None
             if code == "NoSuchBucket":
                 raise InputError(f"There is no bucket {self.bucket!r}. Create it, or name another.") from None
+            if code == "ExpiredToken":  # not the user's input: a pod that is retried gets new credentials
+                raise NoisekitError(f"{where}: the credentials have expired. Renew them, and run again.") from None
             if code in self._REFUSALS:
                 raise InputError(f"{where}: S3 refused ({code}). Check the credentials and their rights.") from None
             raise NoisekitError(f"{where}: {error}") from error

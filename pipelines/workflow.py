@@ -143,7 +143,7 @@ def _dag() -> DAG:
 
     # Argo may apply a display name only late, and until then shows the item. So an item is just a label.
     each = {"label": "{{item}}", "plan": planned("plan"), "storage": planned("storage")}
-    tasks = [
+    tasks: list[Any] = [
         Task(name="plan", template="plan"),
         Task(name="prepare", template="run", depends="plan.Succeeded", with_param=planned("prepare"), arguments=each),
         Task(name="run", template="run", depends=after("prepare"), with_param=planned("runs"), arguments=each),

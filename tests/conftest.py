@@ -6,6 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import noisekit.train  # noqa: F401  (gives mmcv its operators before a test imports mmdet)
+from noisekit.data.coco import read_coco
+from noisekit.data.pictures import Picture, Split
+from noisekit.data.shapes import write_shapes
 from tests.support.minio import minio_server
 
 settings.register_profile(
@@ -61,3 +64,12 @@ def store(request, tmp_path):
     return open_store(
         tmp_path / "store" if request.param == "folder" else request.getfixturevalue("bucket") + "/in/here"
     )
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    write_shapes(folder, "train", 6, seed=0)
+    labels = read_coco(folder / "train.json").labels
+    paths = [folder / "train" / image.file_name for image in labels.images]
+    return Split(labels, [Picture(path, 0, path.stat().st_size) for path in paths])

@@ -48,3 +48,5 @@ def main() -> None:
     except NoisekitError as error:
         print("Error:", "\n".join(map(printable, str(error).splitlines())), file=sys.stderr)
         sys.exit(error.exit_status)
+    except MemoryError:
+        sys.exit("Error: memory ran out. Use a machine with more, or a subset of the data.")

@@ -21,6 +21,7 @@ from noisekit.errors import InputError
 from noisekit.files import read_input
 
 MAX_PIXELS = 150_000_000
+MAX_VERTICES = 200_000  # of one object
 
 Side = Annotated[int, msgspec.Meta(gt=0)]
 
@@ -109,6 +110,10 @@ def parse_coco(data: bytes, name: str) -> CocoFile:
             yield rings
 
     polygons = Polygons.from_lists(objects())
+    if len(heavy := np.flatnonzero(polygons.vertex_counts > MAX_VERTICES)):
+        raise InputError(
+            f"{name}: annotations[{heavy[0]}] has over {MAX_VERTICES:,} vertices. Simplify it, or write it as RLE."
+        )
     labels = Annotations(
         images=images,
         classes=classes,

@@ -76,7 +76,7 @@ class Network(nn.Module, ABC):
 
     def as_input(self, images: Sequence[PIL.Image.Image]) -> Tensor:
         """(B, 3, H, W), channels last."""
-        pixels = torch.from_numpy(np.stack(images)).to(self.device).float()
+        pixels = torch.from_numpy(np.array(images)).to(self.device).float()
         return ((pixels - pixels.new_tensor(MEAN)) / pixels.new_tensor(SPREAD)).permute(0, 3, 1, 2)
 
     @abstractmethod

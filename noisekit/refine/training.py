@@ -61,7 +61,7 @@ class Training:
         try:
             while history.step < self.recipe.steps:
                 started = time.perf_counter()
-                self._step()
+                self.step()
                 history.seconds += time.perf_counter() - started
                 supervisor.progress(history.step)
                 if supervisor.wants_checkpoint():
@@ -85,7 +85,7 @@ class Training:
         scenes = [self.scene(int(orders[epoch][place])) for epoch, place in zip(epochs, places, strict=True)]
         return [scene.mirrored() if np.random.rand() < 0.5 else scene for scene in scenes]
 
-    def _step(self) -> None:
+    def step(self) -> None:
         network, recipe, step = self.network.train(), self.recipe, self.history.step
         reseed(seed_for(recipe.seed, "refiner", step))
         scenes = self._scenes(step)
@@ -125,7 +125,7 @@ def _held_out(trusted: Split, seed: int) -> np.ndarray:
     boxes = np.bincount(labels.image, minlength=len(labels.images))
     order = [image for image in np.argsort(subsets.ranks(range(len(boxes)), seed)) if boxes[image]]
     enough = np.searchsorted(boxes[order].cumsum(), min(HELD_OUT * len(labels), MOST_HELD_OUT)) + 1
-    return np.isin(np.arange(len(boxes)), order[: min(enough, len(order) - 1)])
+    return np.isin(np.arange(len(boxes)), order[: min(int(enough), len(order) - 1)])
 
 
 def _jittered(boxes: Tensor, limits: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ import msgspec
 
 from noisekit.data.pictures import inspect
 from noisekit.errors import InputError
-from noisekit.files import digest, sha256, write_whole
-from noisekit.store import THREADS, Entry, Store
+from noisekit.files import digest, sha256
+from noisekit.store import THREADS, Entry, FolderStore, Store
 from noisekit.sweep import documents
 
 SHARD_BYTES = 32 * 2**20  # on average, and at most three times that
@@ -92,7 +92,7 @@ def _hash_all(store: Store, files: list[File], spool: Path, write: bool) -> dict
         version, content = known[file.folder].get(file.name, (None, ""))
         if version != file.entry.version:
             content = sha256(data := file.read())
-            (spool / content).write_bytes(data)
+            FolderStore(spool).put(content, data)
             known[file.folder][file.name] = file.entry.version, content
             changed.add(file.folder)
         return content
@@ -156,8 +156,7 @@ def stage(store: Store, members: Iterable[Member], scratch: Path) -> dict[str, P
             raise _damaged(store, shard)
         if in_place := store.path(shard_key(shard)):
             return in_place
-        with write_whole(copy) as file:
-            file.write(data)
+        FolderStore(scratch).put(copy.name, data)
         return copy
 
     with ThreadPoolExecutor(SHARD_THREADS) as pool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -10,6 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from noisekit.errors import InputError, suggestion
 from noisekit.files import read_input
+
+MAX_BYTES = 2**20
+MAX_VALUES = 100_000  # once aliases are written out
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -21,6 +25,15 @@ class _Loader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting, seen = [node], 0
+        while waiting:
+            if (seen := seen + 1) > MAX_VALUES:
+                raise yaml.MarkedYAMLError(problem=f"there are over {MAX_VALUES:,} values, with aliases written out")
+            if isinstance(each := waiting.pop(), yaml.CollectionNode):
+                waiting += chain(*each.value) if isinstance(each, yaml.MappingNode) else each.value
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         keys = [key.value for key, _ in node.value]
@@ -47,7 +60,7 @@ def parse(text: bytes | str, where: str) -> Any:
 
 
 def read(path: Path) -> dict[str, Any]:
-    document = parse(read_input(path), str(path))
+    document = parse(read_input(path, MAX_BYTES), str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path}: expected lines of `key: value`, with a space after each colon.")
     return document

@@ -212,3 +212,17 @@ def test_a_pod_builds_a_dataset_from_zip_files_on_s3(cluster, tmp_path):
     phase, steps = ended(noisekit_json("data", "cityscapes", raw.uri(), "--pod")["workflow"])
     assert (phase, list(steps)) == ("Succeeded", ["data"])
     assert "6 runs, 6 to train" in cluster.make("submit", "--dry-run", SWEEP="cityscapes-radial").stderr
+
+
+def test_a_refiner_is_trained_once_before_the_runs_that_need_it(cluster, tmp_path):
+    keys = {"noise": "relative", "levels": [0], "recipe": RECIPE | {"name": "tiny-cascade"}}
+    refine = {"trusted": 0.5, "iterations": 5, "batch_size": 4, "passes": 1}
+    sweep = write_sweep(tmp_path, train=16, name="refined", refine=refine, **keys)
+    phase, steps = ended(workflow := cluster.submit(sweep))
+    assert (phase, list(steps)) == (
+        "Succeeded",
+        ["plan", "refiner", "relative-0-seed-0", "relative-0-seed-0-refined", "aggregate"],
+    )
+    assert summary_of(cluster, workflow)["refinement"]["levels"][0]["noisy_iou"] == pytest.approx(1)
+    phase, steps = ended(cluster.submit(sweep))
+    assert (phase, list(steps)) == ("Succeeded", ["plan", "aggregate"])

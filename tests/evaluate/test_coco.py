@@ -1,34 +1,18 @@
-import json
 import re
 
-import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from noisekit.data.detections import parse_results
 from noisekit.errors import InputError
 from noisekit.evaluate import score
-from tests.support.labels import SQUARE, document, parse, pixels, rle_of
+from tests.support.labels import SQUARE, document
+from tests.support.results import parsed, pycocotools_on, random_study, without_boxes
 from tests.support.sweeps import noisekit_json
 
 FIGURES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 
 
 def scored(content, results):
-    truth = parse(content)
-    return score(truth.labels, parse_results(json.dumps(results).encode(), "results.json", truth))
-
-
-def pycocotools_on(content, results, iou_type):
-    truth = COCO()
-    truth.dataset = json.loads(json.dumps(content))
-    truth.createIndex()
-    evaluation = COCOeval(truth, truth.loadRes(json.loads(json.dumps(results))), iou_type)
-    evaluation.evaluate()
-    evaluation.accumulate()
-    evaluation.summarize()
-    return evaluation
+    return score(*parsed(content, results))
 
 
 @pytest.mark.parametrize(("kind", "iou_type"), [("box", "bbox"), ("mask", "segm")])
@@ -41,36 +25,13 @@ def test_eval_gives_cocoapis_published_figures(real_data, kind, iou_type):
     assert [f"{scores[kind][name]:.3f}" for name in FIGURES] == published
 
 
-def random_study(seed):
-    """Triangles of all sizes, with crowds, tied scores, an empty image and an unused class."""
-    random = np.random.default_rng(seed)
-    objects, results = [], []
-    for _ in range(150):
-        corner, extent = random.uniform(10, 80, 2), np.exp(random.uniform(2, 5.3, 2))
-        ids = {"image_id": int(random.integers(1, 9)), "category_id": int(random.integers(1, 4))}
-        ring = corner + extent * [[0, 0], [1, 0], [0.4, 1]]
-        shape = {"bbox": [*corner, *extent], "area": extent.prod() / 2, "segmentation": [ring.ravel().tolist()]}
-        objects.append(ids | shape | {"iscrowd": int(random.random() < 0.08)})
-        for _ in range(random.integers(0, 3)):
-            rough = ring + random.normal(0, 0.05, (3, 2)) * extent
-            box = [*rough.min(axis=0), *np.ptp(rough, axis=0)]
-            mask = rle_of(pixels([rough.ravel().tolist()], 300, 300))
-            results.append(ids | {"bbox": box, "segmentation": mask, "score": round(random.random(), 1)})
-    content = document(*objects)
-    content["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 300, "height": 300} for n in range(1, 10)]
-    content["categories"] = [{"id": n, "name": f"class {n}"} for n in range(1, 5)]
-    return content, results
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_equals_pycocotools(seed):
     content, results = random_study(seed)
     scores = scored(content, results)
-    # pycocotools would bin masks by the area of their boxes, if they had them.
-    masks = [{key: value for key, value in result.items() if key != "bbox"} for result in results]
     for kind, oracle in (
         ("box", pycocotools_on(content, results, "bbox")),
-        ("mask", pycocotools_on(content, masks, "segm")),
+        ("mask", pycocotools_on(content, without_boxes(results), "segm")),
     ):
         assert [scores[kind][name] for name in FIGURES] == pytest.approx(oracle.stats, abs=1e-9)
         precision = oracle.eval["precision"][:, :, :3, 0, -1]
@@ -111,3 +72,18 @@ def test_an_object_without_a_mask_is_neither_hit_nor_missed():
 def test_results_for_what_the_truth_lacks_are_refused(key):
     with pytest.raises(InputError, match=rf"results\.json: result 0: its {key} 5 is not among .* labels\.json"):
         scored(document(), [document()["annotations"][0] | {"score": 1, key: 5}])
+
+
+@pytest.mark.parametrize(
+    ("names", "given"),
+    [
+        (["a.jpg", "b.jpg"], {"image_id": "a"}),
+        (["0007.jpg", "0001.jpg"], {"image_id": 7}),
+        (["2.jpg", "1.jpg"], {"image_id": 2, "file_name": "2.jpg"}),
+        (["2.jpg", "1.jpg"], {"image_id": 1}),
+    ],
+)
+def test_results_may_name_an_image_by_its_files_stem(names, given):
+    content = document()
+    content["images"] = [content["images"][0] | {"id": n, "file_name": name} for n, name in enumerate(names, 1)]
+    assert scored(content, [content["annotations"][0] | {"score": 1} | given])["box"]["AP"] == 1

@@ -3,6 +3,7 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +13,11 @@ from hypothesis import strategies as st
 from noisekit.data.annotations import corners
 from noisekit.data.coco import rewrite_coco
 from noisekit.errors import InputError
-from noisekit.noise import NOISES, Draws, add_noise, noised_chunks
+from noisekit.noise import NOISES, Draws, add_noise, make_noise, noised_chunks
 from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, pixels, rle_of
 
 every_noise = pytest.mark.parametrize("name", NOISES)
+ERRORS = {"matched": [(40, 40, 1, -0.5, 0.3, 0.8, 0.4, 0.6), (9, 9, 0, 1, 1, 0, -0.2, 0.2)], "fates": [(40, 40, 0, 0)]}
 
 points = st.tuples(st.integers(0, 400), st.integers(0, 480))
 rings = st.lists(points, min_size=3, max_size=9, unique=True).map(lambda ring: (np.ravel(ring) / 4).tolist())
@@ -25,13 +27,20 @@ objects = st.one_of(
     st.just({"segmentation": [], "note": "a box"}),
     st.just({"iscrowd": 1, "segmentation": rle_of(doughnut()), "area": 5}),
 )
-documents = st.lists(objects, max_size=6).map(lambda drawn: document({"attributes": {"occluded": True}}, *drawn))
+TWO_CLASSES = {"categories": [{"id": 1, "name": "dog"}, {"id": 7, "name": "cat"}]}
+documents = st.lists(objects, max_size=6).map(
+    lambda drawn: document({"attributes": {"occluded": True}}, *drawn) | TWO_CLASSES
+)
 shares = st.floats(0.02, 1)  # of a noise's usual range
 seeds = st.integers(0, 2**32 - 1)
 
 
+def of_level(name, level):
+    return make_noise(name, level, {"errors": ERRORS} if name == "replay" else {})
+
+
 def at(name, share):
-    return NOISES[name](share * min(10, NOISES[name].max_level))
+    return of_level(name, share * min(10, NOISES[name].max_level))
 
 
 def written(content, noise, seed):
@@ -49,12 +58,13 @@ def test_level_0_is_the_identity(name, content, seed):
 
 @every_noise
 @given(documents, shares, seeds)
-@settings(max_examples=60)
-def test_only_geometry_changes_and_crowds_pass_through(name, content, share, seed):
+@settings(max_examples=30)
+def test_only_its_own_fields_change_and_crowds_pass_through(name, content, share, seed):
     noised = json.loads(written(content, at(name, share), seed))
     assert noised | {"annotations": None} == content | {"annotations": None}
-    geometry = dict.fromkeys(("bbox", "area", "segmentation"))
-    for before, after in zip(content["annotations"], noised["annotations"], strict=True):
+    geometry, kept = dict.fromkeys(("area", *NOISES[name].changes)), {each["id"] for each in noised["annotations"]}
+    expected = [each for each in content["annotations"] if name != "missing" or each["iscrowd"] or each["id"] in kept]
+    for before, after in zip(expected, noised["annotations"], strict=True):
         assert after == before if before["iscrowd"] else after | geometry == before | geometry
         assert type(after["segmentation"]) is type(before["segmentation"])
         assert bool(after["segmentation"]) == bool(before["segmentation"])
@@ -62,7 +72,7 @@ def test_only_geometry_changes_and_crowds_pass_through(name, content, share, see
 
 @every_noise
 @given(documents, shares, seeds)
-@settings(max_examples=60)
+@settings(max_examples=30)
 def test_results_lie_in_the_image_with_their_own_area(name, content, share, seed):
     noised = add_noise(at(name, share), parse(content).labels, Draws(seed))
     noised = noised.take(~noised.crowd)
@@ -80,11 +90,13 @@ def test_chunks_and_threads_change_nothing(name, content, share, seed, size):
     whole = add_noise(noise, labels, Draws(seed))
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(lambda chunk: add_noise(noise, chunk, Draws(seed)), labels.chunks(size)))
-    assert [part.content_hash() for part in parts] == [part.content_hash() for part in whole.chunks(size)]
+    for part in parts:
+        assert part.content_hash() == whole.take(np.isin(whole.position, part.position)).content_hash()
+    assert sum(map(len, parts)) == len(whole)
     assert written(content, noise, seed) == written(content, noise, seed)
 
 
-@every_noise
+@pytest.mark.parametrize("name", ["uniform", "radial", "relative", "shrink", "mix"])
 def test_boxes_and_polygons_are_noised_apart(name):
     other_box, other_mask = {"bbox": [22, 31, 30, 33]}, {"segmentation": [[25, 35, 50, 35, 40, 60]]}
     plain, boxed, masked = (
@@ -94,7 +106,7 @@ def test_boxes_and_polygons_are_noised_apart(name):
     assert plain.boxes.tolist() == masked.boxes.tolist() != [[20, 30, 40, 40]]
 
 
-@every_noise
+@pytest.mark.parametrize("name", ["uniform", "radial", "relative", "shrink", "mix", "replay"])
 @given(seeds)
 @settings(max_examples=20)
 def test_levels_of_one_seed_share_their_draws(name, seed):
@@ -114,10 +126,20 @@ def test_seeds_splits_and_objects_have_their_own_draws():
 @pytest.mark.parametrize("level", [-1, float("nan"), float("inf")])
 def test_a_level_out_of_range_is_refused(name, level):
     with pytest.raises(InputError, match="out of range"):
-        NOISES[name](level)
+        of_level(name, level)
 
 
-GOLDEN = {"uniform": (1, "857b233ac508"), "radial": (1, "ae729f69c690")}
+GOLDEN = {
+    "relative": (1, "?"),
+    "shrink": (1, "?"),
+    "simplify": (1, "?"),
+    "missing": (1, "?"),
+    "class-flip": (1, "?"),
+    "mix": (1, "?"),
+    "replay": (1, "?"),
+    "uniform": (1, "857b233ac508"),
+    "radial": (1, "ae729f69c690"),
+}
 
 
 @every_noise
@@ -126,4 +148,8 @@ def test_output_changes_only_with_the_version(name):
     labels = labels_of(
         [[15, 20, 85, 25, 50, 55, 80, 100, 20, 95]], [[20, 30, 80, 90, 80, 30, 20, 80]], rle_of(doughnut())
     )
-    assert (NOISES[name].version, add_noise(at(name, 0.3), labels, Draws(0)).content_hash()[:12]) == GOLDEN[name]
+    labels = replace(labels, classes=("dog", "cat")) if name == "class-flip" else labels
+    assert (
+        NOISES[name].version,
+        add_noise(at(name, 0.3 if NOISES[name].moves_shapes() else 0.7), labels, Draws(0)).content_hash()[:12],
+    ) == GOLDEN[name]

@@ -3,10 +3,12 @@
 import json
 
 import numpy as np
+import shapely
 from pycocotools import mask as coco_mask
 
 from noisekit.data.coco import parse_coco
 
+ODD_NAMES = ("<b>x</b>", "$x$ {{x}} [red]", "=1+1 ../")
 SQUARE = [20, 30, 60, 30, 60, 70, 20, 70]
 
 
@@ -52,3 +54,25 @@ def doughnut(width=100, height=120):
 
 def iou(first, second):
     return (first & second).sum() / (first | second).sum()
+
+
+def scattered(images=150, per_image=6, classes=("cat", "dog", "hen"), seed=0):
+    """Rough outlines of all sizes, each in a cell of its own and well inside its image."""
+    random, objects = np.random.default_rng(seed), []
+    for number in range(images * per_image):
+        centre, radii = 150 + 300 * np.array(divmod(number % per_image, 2)), np.exp(random.uniform(2.2, 4.3, 2))
+        angles = np.arange(14) * 2 * np.pi / 14
+        ring = centre + radii * np.column_stack([np.cos(angles), np.sin(angles)]) * random.uniform(0.85, 1, (14, 1))
+        ids = {"image_id": number // per_image, "category_id": int(random.integers(len(classes)))}
+        box = np.round([*ring.min(axis=0), *np.ptp(ring, axis=0)], 2).tolist()
+        area = shapely.Polygon(ring).area
+        objects.append(ids | {"bbox": box, "area": area, "segmentation": [ring.round(2).ravel().tolist()]})
+    return document(*objects) | {
+        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 900, "height": 600} for n in range(images)],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(classes)],
+    }
+
+
+def saved(path, content):
+    path.write_text(json.dumps(content))
+    return path

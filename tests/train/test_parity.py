@@ -7,8 +7,9 @@ import mmcv.ops
 import pytest
 import torch
 import torchvision
+from mmdet.models.task_modules import BboxOverlaps2D
 
-from noisekit.train import winograd
+from noisekit.train import overlaps, winograd
 from noisekit.train.conv import CpuConv
 from noisekit.train.device import current_device
 from noisekit.train.model import build_model, build_stock
@@ -40,6 +41,13 @@ def test_roi_align_equals_torchvisions(layer, size):
     weights = torch.randn_like(stock)
     assert_near(ours, stock)
     assert_near(*(torch.autograd.grad(output, features, weights)[0] for output in (ours, stock)))
+
+
+def test_overlaps_are_the_stock_ones(monkeypatch):
+    monkeypatch.setattr(overlaps, "CPU_BLOCK", 500)
+    corner = torch.rand(140, 2, device=DEVICE) * 100
+    boxes = torch.cat([corner, corner + (torch.rand_like(corner) * 60).floor()], dim=1)
+    assert torch.equal(overlaps.Overlaps()(boxes[:40], boxes), BboxOverlaps2D()(boxes[:40], boxes))
 
 
 def test_nms_through_mmcv():
@@ -76,10 +84,12 @@ def twins(config):
     return stock, ours
 
 
-@pytest.mark.parametrize("name", ["tiny", "standard", "paper"])
+@pytest.mark.parametrize("name", ["tiny", "standard", "paper", "tiny-cascade"])
 def test_a_whole_step_has_the_stock_losses_and_gradients(shapes, name):
     recipe = recipe_of(name, image_size=128)
-    recipe.model["train_cfg"]["rcnn"]["sampler"]["num"] = 16
+    stages = recipe.model["train_cfg"]["rcnn"]
+    for stage in stages if isinstance(stages, list) else [stages]:
+        stage["sampler"]["num"] = 16
     # Proposals that differ in their last digits could sort another way, so only the best is kept.
     recipe.model["train_cfg"]["rpn_proposal"]["max_per_img"] = 1
     batch, (stock, ours) = first_batch(shapes, recipe), twins(recipe.model)

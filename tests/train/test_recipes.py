@@ -59,3 +59,16 @@ def test_the_full_models_take_real_steps(shapes, name, millions):
     assert {"backbone.layer4.0.conv1.weight", "rpn_head.rpn_cls.bias", "roi_head.mask_head.conv_logits.bias"} <= moved
     assert ("backbone.conv1.weight" in moved) == (name == "paper")
     assert training.history.losses[-1]["loss"] < training.history.losses[0]["loss"]
+
+
+@pytest.mark.slow
+def test_the_full_cascade_takes_a_real_step_on_boxes(shapes):
+    recipe = recipe_of("cascade", image_size=64, iterations=100)
+    assert (recipe.masks, recipe.batch_size, recipe.optim_wrapper["optimizer"]["lr"]) == (None, 4, 1e-4)
+    for stage in recipe.model["train_cfg"]["rcnn"]:
+        stage["sampler"]["num"] = 16
+    training = Training(Task(recipe, 0, "fp32", shapes, backbone=backbones.download(recipe.backbone)))
+    before = next(training.model.backbone.parameters()).clone()
+    training.step(first_batch(shapes, recipe))
+    assert {"s0.loss_cls", "s2.loss_bbox"} <= set(training.history.losses[0])
+    assert not torch.equal(next(training.model.backbone.parameters()), before)

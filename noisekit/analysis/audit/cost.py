@@ -52,7 +52,7 @@ def with_sweep(found: Cost, results: Sequence[Result], noise: str, likeness: Nea
     if own is None or not curves:
         return found
     level: Any = own["level"]
-    if (own["misfit"] or 0) > GOOD_FIT:  # type: ignore[operator]
+    if (own["misfit"] or 0) > GOOD_FIT:
         reason = f"These errors are not like {noise} noise at any level, so the sweep's own curve does not apply."
     elif level > curves["box"].levels[-1] or 0 < level < noise_named(noise).smooth_from:
         reason = f"These errors are like {noise} noise at {level:.2g}, which the sweep's levels do not cover."
