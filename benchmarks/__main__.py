@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-DEFAULT = ("labels", "staging", "training")
-OTHERS = ("scale", "parity")
+DEFAULT = ("labels", "forecast", "staging", "training")
+OTHERS = ("scale", "parity", "refiner", "forecast_error")
 
 
 def main() -> None:

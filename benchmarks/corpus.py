@@ -1,6 +1,5 @@
 """Annotation files of any size. Run as a process of its own, so that its memory is not counted as another's."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from benchmarks.measure import DATA
 from noisekit.data import masks
 from noisekit.sweep.official import COCO_CLASSES
 
@@ -15,7 +15,7 @@ PER_IMAGE = 7.3  # objects, as in COCO
 
 
 def real_file() -> Path | None:
-    path = Path(os.environ.get("NOISEKIT_TEST_DATA", "data")) / "coco-sample/annotations/instances_train2017.json"
+    path = DATA / "coco-sample/annotations/instances_train2017.json"
     return path if path.is_file() else None
 
 

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
+DATA = Path(os.environ.get("NOISEKIT_TEST_DATA", "data")).absolute()  # the public sets of docs/development.md
+
 
 @dataclass(frozen=True)
 class Row:
@@ -43,3 +47,18 @@ def python(*arguments: str | Path | float) -> Usage:
     if status:
         raise RuntimeError(f"{arguments} failed:\n{errors.decode()}")
     return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
+
+
+def at_most(work: str, value: float, limit: float, unit: str = "", places: int = 3) -> Row:
+    return Row(work, f"{value:8.{places}f}{unit} (at most {limit:g})", value <= limit)
+
+
+def example(name: str) -> tuple[Path, list[str]]:
+    """A sweep file of examples/, and the changes that point it at DATA."""
+    path = Path(__file__).parents[1] / "examples" / f"{name}.yaml"
+    dataset = yaml.safe_load(path.read_text())["dataset"]
+    return path, [
+        f"dataset.{split}.{key}={DATA / value.removeprefix('../data/')}"
+        for split in ("train", "test")
+        for key, value in dataset[split].items()
+    ]

@@ -12,7 +12,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.measure import Row, python
+from benchmarks.measure import DATA, Row, example, python
 from noisekit.store import open_store
 from noisekit.sweep.attempt import Context
 from noisekit.sweep.execute import execute
@@ -20,13 +20,12 @@ from noisekit.sweep.local import plan_here
 from noisekit.sweep.runs import RunFolder
 from noisekit.sweep.schema import load_sweep
 
-DATA = Path(os.environ.get("NOISEKIT_TEST_DATA", "data")).absolute() / "strawberries"
 LEVELS, SEEDS, TOLERANCE = (0, 10), (0, 1, 2), 0.02
 
 
 def run(folder: Path) -> Iterator[Row]:
-    if not DATA.is_dir():
-        yield Row("tuned beside stock fp32, on photographs", f"not measured: no {DATA}")
+    if not (DATA / "strawberries").is_dir():
+        yield Row("tuned beside stock fp32, on photographs", f"not measured: no {DATA}/strawberries")
         return
     runs = list(product(("stock", "tuned"), LEVELS, SEEDS))
 
@@ -49,12 +48,8 @@ def run(folder: Path) -> Iterator[Row]:
 
 
 def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
-    changes = [f"levels={sorted({0, int(level)})}", f"seeds={seed}"]
-    for split, name in (("train", "train"), ("test", "valid")):
-        changes += [
-            f"dataset.{split}.annotations={DATA / name}/_annotations.coco.json",
-            f"dataset.{split}.images={DATA / name}",
-        ]
+    sweep, changes = example("strawberries")
+    changes += [f"levels={sorted({0, int(level)})}", f"seeds={seed}"]
     if path == "stock":
         from noisekit.train import model
 
@@ -62,7 +57,7 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
         model.TAKE_CONV_CFG.clear()
         changes.append("precision=fp32")
     store, resident = open_store(folder), []
-    plan, _ = plan_here(load_sweep(Path(__file__).parents[1] / "examples/strawberries.yaml", changes), store)
+    plan, _ = plan_here(load_sweep(sweep, changes), store)
 
     def progress(phase: str, done: int, total: int) -> None:
         if phase == "train":

@@ -46,6 +46,6 @@ def make_noise(name: str, level: float, options: Mapping[str, Any] | None = None
     if unknown := set(options or ()) - {field.name for field in fields(kind)[1:]}:
         raise InputError(f"{name} noise takes no {min(unknown)!r}.")
     try:
-        return msgspec.convert({"level": level, **(options or {})}, kind, strict=False)
+        return msgspec.convert({"level": float(level), **(options or {})}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{name} noise: {error}.") from None

@@ -1,5 +1,6 @@
 """Datasets in the store: clean labels for each split, the images that they use, and what the checks found."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Manifest(msgspec.Struct, frozen=True):
 class Dataset:
     store: Store
     manifest: Manifest
+    unwritten: Mapping[str, bytes] | None = None  # each split's labels, in a dry run
 
     @classmethod
     def open(cls, store: Store, dataset_digest: str) -> "Dataset":
@@ -48,7 +50,8 @@ class Dataset:
         return f"datasets/{self.digest}/{name}.json"
 
     def labels(self, split: str) -> CocoFile:
-        data, where = self.store.get(self.key(split)), self.store.uri(self.key(split))
+        data = self.unwritten[split] if self.unwritten else self.store.get(self.key(split))
+        where = self.store.uri(self.key(split))
         if sha256(data) != self.manifest.splits[split].file_sha256:
             raise InputError(f"{where} is damaged. Delete its folder, and run again from the original files.")
         return parse_coco(data, where)

@@ -152,7 +152,8 @@ def store_dataset(
 
     encoded = {name: encode_coco(split.labels, format=documents.FORMAT) for name, split in splits.items()}
     stored = {name: _describe(split, encoded[name]) for name, split in splits.items()}
-    dataset = Dataset(store, Manifest(classes, splits["train"].labels.is_segmented, stored, sorted(findings)))
+    manifest = Manifest(classes, splits["train"].labels.is_segmented, stored, sorted(findings))
+    dataset = Dataset(store, manifest, None if write else encoded)
     if write and not store.exists(dataset.key("dataset")):
         for name, data in encoded.items():
             store.put(dataset.key(name), data)

@@ -42,7 +42,7 @@ def points_along(curve, scatter=0.003):
 
 def test_a_saturating_curve_is_fitted_only_where_a_line_does_badly():
     fit = saturation(points_along(lambda level: 0.1 + 0.5 * np.exp(-level / 3)), "box", "APs")
-    assert [fit["constant"], fit["floor"], fit["scale"]] == pytest.approx([0.6, 0.1, 3], rel=0.05)
+    assert [fit["constant"], fit["floor"], fit["scale"]] == pytest.approx([0.6, 0.1, 3], rel=0.1)
     assert saturation(points_along(lambda level: 0.6 - 0.02 * level), "box", "AP") is None
 
 

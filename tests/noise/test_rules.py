@@ -3,7 +3,6 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from noisekit.data.annotations import corners
 from noisekit.data.coco import rewrite_coco
 from noisekit.errors import InputError
 from noisekit.noise import NOISES, Draws, add_noise, make_noise, noised_chunks
-from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, pixels, rle_of
+from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, pixels, rle_of, scattered
 
 every_noise = pytest.mark.parametrize("name", NOISES)
 ERRORS = {"matched": [(40, 40, 1, -0.5, 0.3, 0.8, 0.4, 0.6), (9, 9, 0, 1, 1, 0, -0.2, 0.2)], "fates": [(40, 40, 0, 0)]}
@@ -130,13 +129,13 @@ def test_a_level_out_of_range_is_refused(name, level):
 
 
 GOLDEN = {
-    "relative": (1, "?"),
-    "shrink": (1, "?"),
-    "simplify": (1, "?"),
-    "missing": (1, "?"),
-    "class-flip": (1, "?"),
-    "mix": (1, "?"),
-    "replay": (1, "?"),
+    "relative": (1, "1a771a563ddb"),
+    "shrink": (1, "f1ed059d7bfc"),
+    "simplify": (1, "72ab53d0336e"),
+    "missing": (1, "50bf241a5c09"),
+    "class-flip": (1, "cd593825f7f0"),
+    "mix": (1, "dfc812939f1e"),
+    "replay": (1, "c1f71d07717b"),
     "uniform": (1, "857b233ac508"),
     "radial": (1, "ae729f69c690"),
 }
@@ -148,8 +147,5 @@ def test_output_changes_only_with_the_version(name):
     labels = labels_of(
         [[15, 20, 85, 25, 50, 55, 80, 100, 20, 95]], [[20, 30, 80, 90, 80, 30, 20, 80]], rle_of(doughnut())
     )
-    labels = replace(labels, classes=("dog", "cat")) if name == "class-flip" else labels
-    assert (
-        NOISES[name].version,
-        add_noise(at(name, 0.3 if NOISES[name].moves_shapes() else 0.7), labels, Draws(0)).content_hash()[:12],
-    ) == GOLDEN[name]
+    labels = labels if NOISES[name].moves_shapes() else parse(scattered(images=5)).labels
+    assert (NOISES[name].version, add_noise(at(name, 0.3), labels, Draws(0)).content_hash()[:12]) == GOLDEN[name]

@@ -50,9 +50,9 @@ def test_it_learns_repairs_noisy_boxes_and_leaves_good_ones(data):
     assert page.with_name("moved.csv").read_text().splitlines()[1].startswith(f"'{done['most_moved'][0]['id']},")
 
     api.refine_apply(model, truth, mended, images=data / "test")
-    assert mean_iou(truth, mended) > 0.98
+    weighed = mean_iou(truth, mended)
     api.refine_apply(model, truth, mended, images=data / "test", weigh=False)
-    assert mean_iou(truth, mended) < 0.98
+    assert weighed > max(0.98, mean_iou(truth, mended))
 
     model.write_bytes(model.read_bytes()[:-9])
     assert (

@@ -73,7 +73,11 @@ def _box_level(name: str, pairs: Pairs) -> Likeness:
 
     most = min(noise_named(name).max_level, 5 * scale[0] + 1)
     best = minimize_scalar(misfit, bounds=(0, most), method="bounded", options={"xatol": 1e-3})
-    return Likeness(level=round(float(best.x), 3), misfit=best.fun) if best.fun < 0.99 else Likeness(level=0, misfit=1)
+    return (
+        Likeness(level=round(float(best.x), 3), misfit=float(best.fun))
+        if best.fun < 0.99
+        else Likeness(level=0, misfit=1)
+    )
 
 
 def _simplify_level(pairs: Pairs) -> float:

@@ -1,0 +1,41 @@
+"""Attempts at a run in processes of their own, which start at once since they are forked with torch loaded."""
+
+import multiprocessing
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from noisekit.store import open_store
+from noisekit.sweep.attempt import Context
+from noisekit.sweep.execute import execute
+from noisekit.sweep.plan import load_plan
+from noisekit.sweep.runs import RunFolder
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["noisekit.train.loop", "noisekit.train.predict", "noisekit.sweep.execute", "boto3"])
+
+
+def _attempt(environment, uri, key, scratch, checkpoint_seconds, step):
+    def progress(phase, done, total):
+        step.value = done if phase == "train" else step.value
+
+    os.environ |= environment
+    plan = load_plan(store := open_store(uri), key)
+    execute(RunFolder(store, plan, plan.runs[0]), Context(Path(scratch), 1, checkpoint_seconds, progress))
+
+
+@contextmanager
+def attempt(store, plan, checkpoint_seconds=600, **environment):
+    """The process, whose `step.value` follows its training."""
+    with tempfile.TemporaryDirectory() as scratch:
+        step = FORKS.RawValue("i", -1)
+        arguments = os.environ | environment, store.uri(), plan.key, scratch, checkpoint_seconds, step
+        process = FORKS.Process(target=_attempt, args=arguments)
+        process.start()
+        process.step = step
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.join(30)
