@@ -96,9 +96,9 @@ class Curve:
     def estimate(self, weights: Floats, lone: tuple[float, int] = (0, 1), doubt: Floats | float = 0) -> Floats:
         """(3, K) each of (K, L) weighted sums of the levels' scores, and the ends of its 95% interval.
 
-        The variances across seeds and across test sets are added, with Satterthwaite's degrees of freedom. Where
-        there is one seed, `lone` stands in: the variance of one run, and its degrees of freedom. `doubt` is the
-        (K,) standard deviation of any other error.
+        The variances across seeds and across test sets are added, with Satterthwaite's degrees of freedom, but
+        the interval is never narrower than the seeds' alone. Where there is one seed, `lone` stands in: the variance
+        of one run, and its degrees of freedom. `doubt` is the (K,) standard deviation of any other error.
         """
         by_seed, seeds = self.values @ weights.T, len(self.values)
         if seeds > 1:
@@ -109,4 +109,5 @@ class Curve:
         total = training + testing + np.square(doubt)
         share = np.divide(training, total, out=np.zeros_like(total), where=total > 0)
         half = stdtrit(freedom / np.maximum(share, 1e-3) ** 2, 0.975) * np.sqrt(total)
+        half = np.maximum(half, stdtrit(freedom, 0.975) * np.sqrt(training))
         return by_seed.mean(axis=0) + np.array([[0], [-1], [1]]) * half

@@ -38,7 +38,7 @@ class Log:
     """Says now and then how far something has come."""
 
     def __init__(self, what: str) -> None:
-        self.what, self.said = what, -float("inf")
+        self.what, self.said = what, time.monotonic() - LOG_SECONDS + 3  # quick work says nothing
 
     def __call__(self, done: float, total: float, more: str = "") -> None:
         if time.monotonic() - self.said > LOG_SECONDS:

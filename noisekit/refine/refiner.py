@@ -21,7 +21,7 @@ from noisekit.refine.edge_net import EdgeNet
 from noisekit.refine.llrn import Llrn
 from noisekit.refine.network import GRID, Network, Scene, moved, resample, sides
 from noisekit.refine.recipes import Recipe
-from noisekit.refine.results import Refined, refinable
+from noisekit.refine.results import Refined, on_border, refinable
 from noisekit.train import Precision, checkpoint
 from noisekit.train.device import current_device
 
@@ -99,8 +99,7 @@ class Refiner:
         labels = split.labels
         rows = np.flatnonzero(refinable(labels))
         offsets, logits = self.examine(split, rows, progress)
-        edges = corners(labels.boxes[rows])
-        at_border = np.hstack([edges[:, :2] <= 0.01, edges[:, 2:] >= labels.sizes[rows] - 0.01])
+        at_border = on_border(labels)[rows]
         shares = weighing.fit_shares(logits, at_border, self.calibration)
         if weigh:
             offsets = weighing.weigh(logits, at_border, self.calibration, shares)

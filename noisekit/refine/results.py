@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from noisekit.data.annotations import Annotations, box_areas, clip_boxes
+from noisekit.data.annotations import Annotations, box_areas, clip_boxes, corners
 from noisekit.data.polygons import Bools, Floats
 
 MIN_SIDE = 1.0  # px
@@ -15,6 +15,12 @@ MIN_TRUSTED_BOXES, MIN_TRUSTED_IMAGES = 20, 4
 def refinable(labels: Annotations) -> Bools:
     """(N,) all but crowds, and boxes with next to nothing in the image."""
     return ~labels.crowd & (clip_boxes(labels.boxes, labels.sizes)[:, 2:] >= MIN_SIDE).all(axis=1)
+
+
+def on_border(labels: Annotations) -> Bools:
+    """(N, 4) whether each edge lies on its image's."""
+    edges = corners(labels.boxes)
+    return np.hstack([edges[:, :2] <= 0.01, edges[:, 2:] >= labels.sizes - 0.01])
 
 
 def too_few(labels: Annotations) -> str | None:

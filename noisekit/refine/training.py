@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from noisekit.data import subsets
-from noisekit.data.annotations import corners
+from noisekit.data.annotations import Annotations, corners
 from noisekit.data.pictures import Split
+from noisekit.data.polygons import Ints
 from noisekit.errors import DivergedError, StoppedError
 from noisekit.noise import Draws, add_noise
 from noisekit.noise.relative import Relative
@@ -21,7 +22,7 @@ from noisekit.refine.edge_net import TRAINING_NOISE
 from noisekit.refine.network import Scene, moved, sides
 from noisekit.refine.recipes import Recipe
 from noisekit.refine.refiner import Refiner, batch_of, build_network, scene_rows, scenes_of
-from noisekit.refine.results import refinable
+from noisekit.refine.results import on_border, refinable
 from noisekit.train import Precision, checkpoint
 from noisekit.train.checkpoint import History, Supervisor
 from noisekit.train.seeds import reseed, seed_for
@@ -110,14 +111,19 @@ class Training:
 
     def _calibrated(self, supervisor: Supervisor) -> Refiner:
         refiner, clean = Refiner(self.recipe, self.network, weighing.Calibration()), self.held_out.labels
-        logits, offsets = [], []
+
+        def evidence(labels: Annotations, rows: Ints) -> np.ndarray:
+            split = replace(self.held_out, labels=labels)
+            return refiner.examine(split, rows, lambda *_: supervisor.progress(self.history.step))[1]
+
+        logits, offsets, truth = [], [], corners(clean.boxes).clip(0, np.tile(clean.sizes, 2))
         for repeat in range(min(8, math.ceil(CALIBRATION_BOXES / len(clean)))):
             noisy = add_noise(Relative(0.3), clean, Draws(self.recipe.seed, f"calibration {repeat}"))
-            rows, split = np.flatnonzero(refinable(noisy)), replace(self.held_out, labels=noisy)
-            logits.append(refiner.examine(split, rows, lambda *_: supervisor.progress(self.history.step))[1])
-            truth = corners(clean.boxes).clip(0, np.tile(clean.sizes, 2))
+            logits.append(evidence(noisy, rows := np.flatnonzero(refinable(noisy))))
             offsets.append((truth - corners(noisy.boxes))[rows] / np.tile(noisy.boxes[rows, 2:], 2))
-        return replace(refiner, calibration=weighing.calibrate(np.vstack(logits), np.vstack(offsets)))
+        found = weighing.calibrate(np.vstack(logits), np.vstack(offsets))
+        found = weighing.with_favour(found, evidence(clean, np.arange(len(clean))), on_border(clean))
+        return replace(refiner, calibration=found)
 
 
 def _held_out(trusted: Split, seed: int) -> np.ndarray:

@@ -49,6 +49,7 @@ class Calibration(NamedTuple):
 
     temperature: float = 1.0
     lapses: float = 0.0  # the share of edges on which its evidence means nothing
+    favour: float = 1.0  # weighs the exact kind up, by as much as the network takes exact boxes for noisy ones
 
     def evidence(self, logits: NDArray[np.floating]) -> Evidence:
         scaled = logits.astype(np.float32) / np.float32(self.temperature)
@@ -88,17 +89,26 @@ def _joint(evidence: Evidence, kind: Kind) -> Evidence:
     return np.concatenate([part.reshape(-1, 2, len(GRID)) for part in parts], axis=1)
 
 
-def _likelihoods(evidence: Evidence, at_border: Bools) -> Floats:
+def with_favour(calibration: Calibration, logits: NDArray[np.floating], at_border: Bools) -> Calibration:
+    """From boxes that are exact. A weak network may lean one way on them all, which in a large file looks like noise."""
+    likelihoods = np.log(_likelihoods(calibration.evidence(logits), at_border, 1))
+    gains = likelihoods - likelihoods[:, :1]
+    return calibration._replace(
+        favour=float(np.exp(gains.mean(axis=0) + gains.std(axis=0) * 2 / len(gains) ** 0.5).max())
+    )
+
+
+def _likelihoods(evidence: Evidence, at_border: Bools, favour: float) -> Floats:
     """(N, K) of each box under each kind. Clipping makes an edge on the border exact in any kind, so it has no say."""
     evidence = np.where(at_border[..., None], np.float32(1), evidence)
     by_axis = [_joint(evidence, kind)[:, :2].sum(axis=-1, dtype=np.float64) for kind in KINDS]
-    return np.prod(by_axis, axis=-1).T
+    return np.prod(by_axis, axis=-1).T * [favour, *[1] * (len(KINDS) - 1)]
 
 
 def fit_shares(logits: NDArray[np.floating], at_border: Bools, calibration: Calibration) -> Floats:
     """(K,) how much of a file is of each kind, by expectation maximisation. `at_border` is (N, 4)."""
     some = slice(None, None, len(logits) // FITTED_BOXES + 1)
-    likelihoods = _likelihoods(calibration.evidence(logits[some]), at_border[some])
+    likelihoods = _likelihoods(calibration.evidence(logits[some]), at_border[some], calibration.favour)
     shares = np.full(len(KINDS), 1 / len(KINDS))
     for _ in range(500):
         counts = shares * (likelihoods.T @ (1 / (likelihoods @ shares)))
@@ -114,7 +124,9 @@ def weigh(logits: NDArray[np.floating], at_border: Bools, calibration: Calibrati
         some = slice(start, start + CHUNK)
         evidence = calibration.evidence(logits[some])
         posterior = np.zeros(evidence.shape)
-        for kind, chance in zip(KINDS, (shares * _likelihoods(evidence, at_border[some])).T, strict=True):
+        for kind, chance in zip(
+            KINDS, (shares * _likelihoods(evidence, at_border[some], calibration.favour)).T, strict=True
+        ):
             joint = _joint(evidence, kind)
             posterior += chance[:, None, None] * (joint / joint.sum(axis=-1, keepdims=True))
         offsets[some] = _medians(posterior / posterior.sum(axis=-1, keepdims=True))

@@ -1,6 +1,7 @@
 """Pages from templates. Whatever they are given is escaped."""
 
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -27,3 +28,8 @@ def _fixed(value: float | None, places: int = 3) -> str:
 
 def chart_files(sections: Iterable[Iterable[Chart]]) -> dict[str, bytes]:
     return {f"{chart.name}.svg": chart.svg.encode() for section in sections for chart in section}
+
+
+def short_path(path: str) -> str:
+    """A page may be passed on, so it names a file by its own folder and no more."""
+    return "/".join(PurePath(path).parts[-2:])

@@ -19,7 +19,7 @@ from noisekit.files import read_input
 from noisekit.noise.replay import AUDIT_FORMAT, Errors
 from noisekit.report import gallery
 from noisekit.report.gallery import Shown
-from noisekit.report.html import render
+from noisekit.report.html import render, short_path
 from noisekit.report.tables import to_csv
 from noisekit.sources import some_pictures
 from noisekit.store import Store
@@ -65,7 +65,11 @@ def audit(
     cells = {kind: gallery.cells(kind, own, pictures, files) for kind, own in shown.items()}
     return summary, files | {
         "index.html": render(
-            "audit.html", audit=summary, names=(first.name, second.name), cells=cells, plain=not images
+            "audit.html",
+            audit=summary,
+            names=[short_path(first.name), short_path(second.name)],
+            cells=cells,
+            plain=not images,
         ),
         "audit.json": msgspec.json.encode({"format": AUDIT_FORMAT, **summary, "errors": errors}),
         "objects.csv": _objects_csv(comparison),

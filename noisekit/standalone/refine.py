@@ -16,7 +16,7 @@ from noisekit.refine.recipes import RefinerOptions
 from noisekit.refine.results import refinable, too_few
 from noisekit.report import gallery
 from noisekit.report.gallery import Shown
-from noisekit.report.html import render
+from noisekit.report.html import render, short_path
 from noisekit.report.tables import to_csv
 from noisekit.sources import with_pictures
 from noisekit.sweep.attempt import Context, Uploader
@@ -121,7 +121,7 @@ def apply(
         (each["id"], each["image"], each["class_name"], each["iou"], *each["before"], *each["after"]) for each in moves
     )
     return summary, files | {
-        "index.html": render("refined.html", summary=summary, name=file.name, cells=cells),
+        "index.html": render("refined.html", summary=summary, name=short_path(file.name), cells=cells),
         "moved.csv": to_csv(("id", "image", "class_name", "iou", *sides), rows),
     }
 

@@ -36,7 +36,7 @@ def cost(truth: Annotations, models: Iterable[Detections], errors: Errors) -> Co
             clean[str(kind)], systematic[str(kind)] = before, before - after
     unknown = [
         "The forecast covers only the errors' bias. Scatter, and missing or relabelled objects, cost more by making "
-        "learning harder. To measure it all, run a sweep with `noise: {name: replay, audit: audit.json}`.",
+        "learning harder. To measure it all, run a sweep with replay noise from this audit.",
         "Two peers' difference holds the errors of both, and hides any bias that they share. Only an expert's "
         "pass as the reference shows that.",
         "The cost is for this model and test set, against labels like those it was trained on, and takes a pixel of "

@@ -20,7 +20,7 @@ def findings(audit: Mapping[str, Any]) -> list[str]:
         lines.append(
             f"The errors are like {like}."
             if nearest["fits"]
-            else f"No simple noise is much like these errors; the nearest is {like}. `replay` draws them as they are."
+            else f"No simple noise fits these errors; the nearest is {like}. Replay noise draws them as they are."
         )
     if cost := audit["cost"]:
         lost = " and ".join(
