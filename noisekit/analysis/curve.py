@@ -10,7 +10,9 @@ from scipy.special import stdtrit
 
 from noisekit.data.polygons import Floats
 from noisekit.evaluate import bootstrap
-from noisekit.evaluate.scores import Kind, Scores
+from noisekit.evaluate.scores import KINDS, Kind, Scores
+
+RUN_ERROR = 0.02  # of the clean AP: how much two trainings are taken to differ, where one seed cannot show it
 
 
 class Result(NamedTuple):
@@ -38,6 +40,10 @@ def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: st
             own = replicates[kind][rows.index((metric, class_name))] if replicates else None
             points.append(Point(level, seed, value, own))
     return points
+
+
+def kinds_of(results: Sequence[Result]) -> list[Kind]:
+    return [kind for kind in KINDS if points_of(results, kind, "AP")]
 
 
 def by_level(points: Sequence[Point]) -> dict[float, float]:
@@ -83,15 +89,11 @@ class Curve:
         """(2, L) the weights that give the least-squares constant and slope."""
         return np.linalg.pinv(np.column_stack([np.ones_like(self.levels), self.levels]))
 
-    def scatter(self) -> tuple[float, int]:
-        """The variance of the mean scores about their line, and its degrees of freedom."""
-        means, freedom = self.values.mean(axis=0), len(self.levels) - 2
-        constant, slope = self.line @ means
-        return (
-            (float(np.square(means - constant - slope * self.levels).sum()) / freedom, freedom)
-            if freedom > 0
-            else (0, 1)
-        )
+    def scatter(self, degree: int = 1) -> tuple[float, int]:
+        """The variance of the mean scores about their line, or another polynomial, and its degrees of freedom."""
+        means, freedom = self.values.mean(axis=0), max(0, len(self.levels) - degree - 1)
+        fitted = np.polyval(np.polyfit(self.levels, means, degree), self.levels) if freedom else means
+        return float(np.square(means - fitted).sum()) / (freedom or 1), freedom
 
     def estimate(self, weights: Floats, lone: tuple[float, int] = (0, 1), doubt: Floats | float = 0) -> Floats:
         """(3, K) each of (K, L) weighted sums of the levels' scores, and the ends of its 95% interval.

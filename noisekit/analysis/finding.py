@@ -66,10 +66,11 @@ def refinement_sentence(refinement: Refinement | None) -> list[str]:
         return []
     row = refinement["levels"][-1]
     change = (
-        f"At level {row['level']:g}, refining the labels takes box AP from {row['noisy']:.3f} to {row['refined']:.3f}"
+        f"At level {row['level']:g}, refining the labels takes box AP from {row['noisy']:.3f} to {row['refined']:.3f} "
+        f"(95% interval of the gain {row['gain_low']:+.3f} to {row['gain_high']:+.3f})"
     )
     if row["won_back"] is None:
-        return [f"{change}. The noise cost too little there to speak of a share won back."]
+        return [f"{change}. The noise did not surely cost anything there, so there is no share won back."]
     if row["won_back"] < 0:
         return [f"{change}, and so wins back none of what the noise cost."]
     return [f"{change}, which wins back {row['won_back']:.0%} of the {row['clean'] - row['noisy']:.3f} that it cost."]
@@ -94,7 +95,7 @@ def _effect(fit: Fit, unit_level: float) -> str:
     return f"changes {fit['kind']} AP by {slope:+.{places}f} ({interval}{doubt})"
 
 
-def caveats(results: Sequence[Result], noise: str, forecast_levels: Sequence[float] = ()) -> list[str]:
+def caveats(results: Sequence[Result], noise: str) -> list[str]:
     """What a reader must know before leaning on the finding."""
     notes = []
     if fit := headline_fits(results).get("box"):
@@ -105,9 +106,6 @@ def caveats(results: Sequence[Result], noise: str, forecast_levels: Sequence[flo
         else:
             images = ", and from resampling the test images" if fit["method"] == "seeds-and-images" else ""
             notes.append(f"The interval comes from {fit['seeds']} seeds, each with its own slope{images}.")
-    if forecast_levels:
-        levels = ", ".join(f"{level:g}" for level in forecast_levels)
-        notes.append(f"These levels were forecast, not trained, and are in no regression: {levels}.")
     for kind in KINDS:
         points = points_of(results, kind, "AP")
         if (clean := _unlearnt(results, kind)) is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from noisekit.analysis.curve import Curve, Result, points_of
+from noisekit.analysis.curve import RUN_ERROR, Curve, Result, points_of
 from noisekit.evaluate.voc import THRESHOLDS
 
 LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -18,7 +18,6 @@ PUBLISHED = {  # Table 2 of the supplement: mean AP in percent, by IoU threshold
     "0.8": {"refined": (55.80, 55.80, 55.40, 54.10, 51.57, 47.50), "noisy": (57.70, 54.30, 46.97, 35.83, 23.17, 13.30)},
     "0.9": {"refined": (25.27, 25.00, 23.90, 21.77, 18.23, 12.13), "noisy": (27.77, 19.43, 7.50, 2.63, 1.03, 0.40)},
 }
-LEAST_LOSS = 0.01  # of AP; a share of less would be mostly chance
 
 
 class Quality(TypedDict):
@@ -50,9 +49,9 @@ class Row(TypedDict):
     noisy: float
     refined: float
     gain: float
-    gain_low: float | None
-    gain_high: float | None
-    won_back: float | None  # the gain, as a share of what the noise cost
+    gain_low: float
+    gain_high: float
+    won_back: float | None  # the gain, as a share of what the noise cost, if it surely cost something
     voc_ap: dict[str, dict[str, float]]  # by IoU threshold and arm
 
 
@@ -84,7 +83,8 @@ def _row(level: float, by_seed: Sequence[tuple[Outcome, Outcome, Outcome]]) -> R
     curve = Curve.of(points_of(results, "box", "AP"))
     assert curve
     clean, noisy, refined = curve.values.mean(axis=0).tolist()
-    gain, low, high = curve.estimate(np.array([[0.0, -1, 1]]))[:, 0].tolist()
+    luck = RUN_ERROR * clean * 2**0.5 if len(by_seed) == 1 else 0
+    (gain, low, high), loss = curve.estimate(np.array([[0.0, -1, 1], [1, -1, 0]]), doubt=luck).T.tolist()
     qualities: list[Any] = [arms[2].quality for arms in by_seed]
     return Row(
         level=level,
@@ -97,9 +97,9 @@ def _row(level: float, by_seed: Sequence[tuple[Outcome, Outcome, Outcome]]) -> R
         noisy=noisy,
         refined=refined,
         gain=gain,
-        gain_low=low if len(by_seed) > 1 else None,
-        gain_high=high if len(by_seed) > 1 else None,
-        won_back=gain / (clean - noisy) if clean - noisy >= LEAST_LOSS else None,
+        gain_low=low,
+        gain_high=high,
+        won_back=gain / loss[0] if loss[1] > 0 else None,
         voc_ap={
             iou: {
                 arm: fmean(arms[place].voc_ap[iou] for arms in by_seed) for place, arm in ((1, "noisy"), (2, "refined"))

@@ -6,13 +6,14 @@ from typing import TypedDict
 import numpy as np
 
 from noisekit.analysis import KEEP, UNLEARNT_AP
-from noisekit.analysis.curve import Curve, Result, points_of
+from noisekit.analysis.curve import RUN_ERROR, Curve, Result, points_of
 from noisekit.analysis.forecast import Forecast, anchor_weights
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import Noise
 
-FORECAST_ERROR = 0.015  # the standard deviation of a forecast AP; see docs/performance.md
+FORECAST_ERROR = 0.015  # the standard deviation of a forecast AP; see docs/forecast.md
+ASSUMED_FREEDOM = 4  # the weight of RUN_ERROR against the scatter that one seed shows
 SIZE_METRICS = {"small": "APs", "medium": "APm", "large": "APl"}
 
 
@@ -29,6 +30,7 @@ class Tolerance(TypedDict):
     high: float | None  # None if it may lie past `highest`
     highest: float
     at_least: bool  # whether even `highest` keeps enough, so that `level` is only that
+    seeds: int  # those that have every level
     forecast: bool  # whether forecast points went into it
 
 
@@ -64,18 +66,23 @@ def _tolerance(
     curve, trained = curve_of([*results, *filled]), curve_of(results)
     if not (curve and trained) or curve.levels[0] or len(curve.levels) < 2 or curve.values[:, 0].mean() < UNLEARNT_AP:
         return None
+    # (levels, trained levels) how much of each trained run's luck a level's score holds
+    shares = np.array([anchor_weights(noise, level, trained.levels.tolist()) for level in curve.levels])
     errors = np.zeros(len(curve.levels))
     if filled and (unaided := curve_of([each.unaided for each in forecasts if each.unaided.level in trained.levels])):
         misses = np.abs(trained.values.mean(axis=0) - unaided.values.mean(axis=0))
         # A forecast that missed an anchor by much may bend another way between the anchors too.
-        between = [anchor_weights(noise, level, trained.levels.tolist()) @ misses / 2 for level in curve.levels]
-        errors = np.where(np.isin(curve.levels, trained.levels), 0, np.hypot(FORECAST_ERROR, between))
+        errors = np.where(np.isin(curve.levels, trained.levels), 0, np.hypot(FORECAST_ERROR, shares @ misses / 2))
 
     grid = np.union1d(np.linspace(0, curve.levels[-1], 501), curve.levels)
     weights = np.column_stack([np.interp(grid, curve.levels, own) for own in np.eye(len(curve.levels))])
-    doubt = weights @ errors
+    # Between two levels the curve may start out flat, or twice as steep as the line that joins them.
+    bends = weights[:, :-1] * weights[:, 1:] @ np.abs(np.diff(curve.values.mean(axis=0))) / 2
+    doubt = np.hypot(weights @ errors, bends)
     weights[:, 0] -= keep
-    margins = curve.estimate(weights, trained.scatter(), doubt)
+    if len(curve.values) == 1:
+        doubt = np.hypot(doubt, _run_error(trained) * np.linalg.norm(weights @ shares, axis=1))
+    margins = curve.estimate(weights, doubt=doubt)
     level, low, high = (_first_below_zero(grid, margin, noise.smooth_from) for margin in margins)
     if margins[2, grid >= noise.smooth_from][:1].sum() < 0:
         high = noise.smooth_from
@@ -91,8 +98,15 @@ def _tolerance(
         high=high,
         highest=highest,
         at_least=level is None,
+        seeds=len(curve.values),
         forecast=bool(filled),
     )
+
+
+def _run_error(trained: Curve) -> float:
+    seen, freedom = trained.scatter(degree=2)
+    assumed = (RUN_ERROR * trained.values[:, 0].mean()) ** 2
+    return float(np.average([seen, assumed], weights=[freedom, ASSUMED_FREEDOM])) ** 0.5
 
 
 def _first_below_zero(grid: Floats, margin: Floats, smooth_from: float) -> float | None:

@@ -27,8 +27,11 @@ Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 class Errors(msgspec.Struct, frozen=True):
     """A row for each audited object, which starts with the width and height of its reference box."""
 
-    # Then the outward error of its left, top, right and bottom edge, and its mask's bias and mean distance.
-    matched: tuple[tuple[Side, Side, Coordinate, Coordinate, Coordinate, Coordinate, Coordinate, Side], ...] = ()
+    # Then the outward error of its left, top, right and bottom edge, and its mask's bias and mean distance,
+    # if both passes had one.
+    matched: tuple[
+        tuple[Side, Side, Coordinate, Coordinate, Coordinate, Coordinate, Coordinate | None, Side | None], ...
+    ] = ()
     # Then whether it was missing, and whether relabelled.
     fates: tuple[tuple[Side, Side, bool, bool], ...] = ()
 
@@ -77,7 +80,12 @@ class Replay(Noise):
 
     @cached_property
     def _matched(self) -> Floats:
-        return np.array(self.errors.matched)
+        return np.array(self.errors.matched, float)
+
+    @cached_property
+    def masked(self) -> Floats:
+        """The rows that say something of masks. Without any, masks stay as they are."""
+        return self._matched[~np.isnan(self._matched).any(axis=1)]
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
         fates = np.array(self.errors.fates, float)
@@ -85,20 +93,27 @@ class Replay(Noise):
         labels = flip_classes(labels, relabelled / np.maximum(1 - missing, 1e-9), draws)
         labels = labels.take(draws.uniform("missing", labels.position)[0] >= missing)
 
-        near, (which, turn) = _nearest(self._matched, labels), draws.uniform("error", labels.position)
-        errors = self.level * self._matched[near[np.arange(len(near)), (which * near.shape[1]).astype(int)], 2:]
-        shift = _shift(*errors[:, 4:].T)[:, None] * np.column_stack(
-            [np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)]
-        )
-        return moves.move_edges(moves.grow_masks(labels, errors[:, 4], shift), errors[:, :4])
+        which, turn = draws.uniform("error", labels.position)
+
+        def drawn(rows: Floats) -> Floats:
+            near = _nearest(rows, labels)
+            return self.level * rows[near[np.arange(len(near)), (which * near.shape[1]).astype(int)], 2:]
+
+        edges = drawn(self._matched)[:, :4]
+        if len(self.masked):
+            (bias, distance), angle = drawn(self.masked)[:, 4:].T, 2 * np.pi * turn
+            shift = _shift(bias, distance)[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+            labels = moves.grow_masks(labels, bias, shift)
+        return moves.move_edges(labels, edges)
 
     def expected(self, labels: Annotations) -> Annotations:
         """By the median error of many objects of about the same size: a detector does not learn the rare wild ones."""
-        typical = np.zeros((len(labels), 5))
-        for start in range(0, len(labels), 4096):
-            near = _nearest(self._matched, labels.take(np.arange(len(labels))[start : start + 4096]), 8 * NEIGHBOURS)
-            typical[start : start + 4096] = self.level * np.median(self._matched[near, 2:7], axis=1)
-        return moves.move_edges(moves.grow_masks(labels, typical[:, 4]), typical[:, :4])
+
+        def typical(rows: Floats, columns: slice) -> Floats:
+            return self.level * np.median(rows[:, columns][_nearest(rows, labels, 8 * NEIGHBOURS)], axis=1)
+
+        grown = moves.grow_masks(labels, typical(self.masked, slice(6, 7))[:, 0]) if len(self.masked) else labels
+        return moves.move_edges(grown, typical(self._matched, slice(2, 6)))
 
 
 def _nearest(rows: Floats, labels: Annotations, count: int = NEIGHBOURS) -> Ints:

@@ -90,7 +90,7 @@ def _joint(evidence: Evidence, kind: Kind) -> Evidence:
 
 
 def with_favour(calibration: Calibration, logits: NDArray[np.floating], at_border: Bools) -> Calibration:
-    """From boxes that are exact. A weak network may lean one way on them all, which in a large file looks like noise."""
+    """From boxes that are exact. A weak network may lean one way on all, which in a large file looks like noise."""
     likelihoods = np.log(_likelihoods(calibration.evidence(logits), at_border, 1))
     gains = likelihoods - likelihoods[:, :1]
     return calibration._replace(

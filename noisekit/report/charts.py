@@ -80,6 +80,7 @@ def against_level(
     lines_from: Mapping[str, float] | None = None,
     forecasts: Mapping[str, Sequence[Point]] | None = None,
     saturating: Mapping[str, Saturation] | None = None,
+    smooth_from: float = 0,
 ) -> Chart:
     """Each run as a point. With `lines_from`, each series' fit and 95% band from that level on; else joined means.
 
@@ -108,7 +109,7 @@ def against_level(
                 axes.plot(along, fitted, color=colour, linewidth=1.5)
                 axes.fill_between(along, low, high, color=colour, alpha=0.15, linewidth=0)
             if fit := saturating.get(name):
-                along = np.linspace(0, x.max(), 60)
+                along = np.linspace(smooth_from, x.max(), 60)
                 axes.plot(along, saturation.along(fit, along), color=colour, linewidth=1.5, linestyle=":")
                 keys["saturating fit"] = Line2D([], [], color=GREY, linestyle=":")
         chart.legend += [(handle, label) for label, handle in keys.items()]

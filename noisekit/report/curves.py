@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.curve import Result, kinds_of, points_of
 from noisekit.analysis.saturation import Saturation
 from noisekit.analysis.tolerance import SIZE_METRICS
 from noisekit.data.annotations import SIZES
-from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.evaluate.scores import Kind
 from noisekit.noise import Noise
 from noisekit.report import charts
 from noisekit.report.charts import Chart
@@ -31,7 +31,7 @@ class Plotted:
 
     @property
     def kinds(self) -> list[Kind]:
-        return [kind for kind in KINDS if points_of(self.results, kind, "AP")]
+        return kinds_of(self.results)
 
     def chart(self, chart: Chart, kind: Kind, scores: Mapping[str, tuple[str, str | None]], fit: bool = False) -> Chart:
         """`scores` has each series' metric and class."""
@@ -41,6 +41,7 @@ class Plotted:
             {name: points_of(self.results, kind, *score) for name, score in scores.items()},
             self.noise.axis,
             lines_from=dict.fromkeys(scores, self.noise.smooth_from) if fit else None,
+            smooth_from=self.noise.smooth_from,
             forecasts={name: points_of(self.forecasts, kind, *score) for name, score in scores.items()},
             saturating={name: own for name, score in scores.items() for key, own in curves.items() if key == score},
         )

@@ -6,7 +6,6 @@ import msgspec
 
 from noisekit.analysis import published, refinement
 from noisekit.analysis.curve import means_of, points_of
-from noisekit.analysis.finding import caveats, finding
 from noisekit.analysis.regression import Fit
 from noisekit.noise import noise_named
 from noisekit.report import charts
@@ -42,8 +41,6 @@ def report_files(study: Study) -> dict[str, bytes]:
         "sweep.html",
         study=study,
         noise=noise,
-        finding=finding(study.results, study.noise, study.recipe),
-        caveats=caveats(study.results, study.noise, study.forecast_levels),
         charts=sections,
         groups=groups,
         published=published,

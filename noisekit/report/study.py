@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from noisekit.analysis.audit.sheet import Sheet
-from noisekit.analysis.curve import Result, means_of, points_of
-from noisekit.analysis.finding import refinement_sentence, tolerance_sentence
+from noisekit.analysis.curve import Result, kinds_of, means_of, points_of, whole_seeds
+from noisekit.analysis.finding import caveats, finding, refinement_sentence, tolerance_sentence
 from noisekit.analysis.forecast import Outlook
 from noisekit.analysis.published import Comparison
 from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit
 from noisekit.analysis.saturation import Saturation
 from noisekit.analysis.tolerance import Tolerance
-from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.evaluate.scores import Kind
 from noisekit.report.examples import Example
 
 
@@ -89,6 +89,24 @@ class Study:
         return self.outlooks[0].results if self.outlooks and self.forecast_levels else []
 
     @property
+    def finding(self) -> str:
+        return finding(self.results, self.noise, self.recipe)
+
+    @property
+    def caveats(self) -> list[str]:
+        notes, made = caveats(self.results, self.noise), {each.level for each in self.forecasts}
+        for words, levels in (
+            ("were forecast, not trained, and are in no regression", made),
+            ("are not forecast, since runs that they need are missing", set(self.forecast_levels) - made),
+        ):
+            notes += [f"These levels {words}: {', '.join(f'{n:g}' for n in sorted(levels))}."] if levels else []
+        if len(self.levels) > 1 and not whole_seeds(points_of(self.results, "box", "AP")):
+            notes.append("No seed has every level, so there is no tolerance yet.")
+        elif self.tolerances and (used := self.tolerances[0]["seeds"]) < len({each.seed for each in self.results}):
+            notes.append(f"The tolerance rests on the {used} seed(s) with every level.")
+        return notes
+
+    @property
     def conclusions(self) -> list[str]:
         return tolerance_sentence(self.tolerances, self.noise) + refinement_sentence(self.refinement)
 
@@ -98,7 +116,7 @@ class Study:
 
     @property
     def kinds(self) -> list[Kind]:
-        return [kind for kind in KINDS if points_of(self.results, kind, "AP")]
+        return kinds_of(self.results)
 
     @property
     def classes(self) -> list[str]:

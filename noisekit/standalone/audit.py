@@ -23,6 +23,7 @@ from noisekit.report.html import render, short_path
 from noisekit.report.tables import to_csv
 from noisekit.sources import some_pictures
 from noisekit.store import Store
+from noisekit.sweep import forecasting
 from noisekit.sweep.aggregate import collect
 from noisekit.sweep.plan import Plan
 
@@ -84,7 +85,9 @@ def _cost(errors: Errors, likeness: Nearest, model: Model | None, sweep: tuple[S
         raise InputError(f"The sweep {plan.name} has no finished run at level 0. Run it first.")
     found = cost.cost(collected.scorer.test.labels, map(collected.scorer.detections, clean), errors)
     is_replay = getattr(plan.noise_at(0), "errors", None) == errors
-    return cost.with_sweep(found, collected.study.results, plan.noise, likeness, is_replay)
+    outlooks = forecasting.outlooks(collected.scorer, collected.noisy) if plan.forecast_levels else []
+    forecasts = [result for outlook in outlooks for result in outlook.results]
+    return cost.with_sweep(found, collected.study.results, forecasts, plan.noise, likeness, is_replay)
 
 
 def _worst(comparison: Comparison) -> dict[str, list[Shown]]:

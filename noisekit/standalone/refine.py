@@ -45,7 +45,7 @@ def train(
     """Checkpoints lie beside `model` until it is written, named by all that decides it."""
     if reason := too_few(file.labels):
         raise InputError(f"{file.name}: {reason}")
-    if model.is_file() and model.stat().st_size and not _is_safetensors(model):
+    if model.is_file() and model.stat().st_size and not _holds(model, "card"):
         raise InputError(f"{model} exists, and is no refiner. Choose another name for the model.")
     require_output(model, Path(file.name))
     split, precision = _boxed_images(file, images, exif), _device()
@@ -61,7 +61,7 @@ def train(
             output.write(data)
 
     earlier = saved.read_bytes() if saved.exists() else None
-    if earlier and not _is_safetensors(saved):
+    if earlier and not _holds(saved, "history/json"):
         raise InputError(f"{saved} is damaged. Delete it to train anew.")
     training = Training(recipe, split, precision, backbones.download(recipe.backbone), earlier)
     first_step = training.history.step
@@ -77,12 +77,12 @@ def train(
     return {"model": str(model), "recipe": recipe.name, **sizes, "steps": recipe.steps, "resumed_from": first_step}
 
 
-def _is_safetensors(path: Path) -> bool:
+def _holds(path: Path, tensor: str) -> bool:
     require_training_extra()
     import safetensors
 
-    with suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "numpy"):
-        return True
+    with suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "numpy") as file:
+        return tensor in set(file.keys())
     return False
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from noisekit.analysis import finding
 from noisekit.analysis.audit.sheet import Sheet, make_sheet
 from noisekit.analysis.curve import Result
 from noisekit.analysis.regression import all_fits
@@ -107,9 +106,9 @@ def aggregate(
     study = _concluded(collected, write=write)
     summary = Summary(
         name=plan.name,
-        finding=finding.finding(study.results, plan.noise, study.recipe),
+        finding=study.finding,
         conclusions=study.conclusions,
-        caveats=finding.caveats(study.results, plan.noise, plan.forecast_levels),
+        caveats=study.caveats,
         runs=[{**run.fields(), **result.scores} for run, result in collected.results.items()],
         missing=[run.fields() | asdict(failure) for run, failure in collected.missing.items()],
         fits=study.fits,
@@ -136,6 +135,7 @@ def _sheet(study: Study, collected: Collected, labels: Annotations) -> Sheet | N
     clean = next(run for run in collected.noisy if run.level == 0)
     biases = [] if noise.systematic else forecasting.bias_tolerances(collected.scorer, clean)
     basis = f"The sweep {plan.name}: {plan.noise} noise, {study.recipe}, keeping {100 * plan.keep:g}% of the clean AP."
+    basis += f" {len(study.missing)} of its runs have no result." if study.missing else ""
     return make_sheet(labels, plan.noise_at, study.tolerances, biases, basis)
 
 

@@ -15,11 +15,14 @@ BIAS_LEVELS = (0, 1, 2, 4, 8, 16)  # px
 
 
 def outlooks(scorer: Scorer, results: Mapping[Run, Result]) -> list[Outlook]:
-    """With levels to forecast, one from all trained levels. Else those that fewer runs would have given."""
+    """With levels to forecast, one from all levels that have results. Else those that fewer runs would have given."""
     plan, noise = scorer.plan, noise_named(scorer.plan.noise)
-    levels = sorted([*plan.levels, *plan.forecast_levels])
+    levels = sorted({run.level for run in results})
+    if not levels:
+        return []
     if plan.forecast_levels:
-        choices = [plan.levels]
+        choices = [levels]
+        levels = sorted(levels + [level for level in plan.forecast_levels if noise.systematic or level < levels[-1]])
     else:
         choices = [
             anchors for anchors in ([0.0], [0.0, levels[-1]])[not noise.systematic :] if len(anchors) < len(levels)

@@ -56,7 +56,7 @@ def results_along(slope, levels=LEVELS):
 
 
 def test_the_tolerance_is_where_the_curve_crosses_the_share_to_keep():
-    found = tolerances(NOISES["uniform"], results_along(-0.016))
+    found = tolerances(NOISES["uniform"], results_along(-0.016, np.arange(101) / 10))
     assert [(each["metric"], each["class_name"]) for each in found] == [("AP", None), ("APm", None), ("AP", "dog")]
     half = 4.303 * 0.001 / 3**0.5  # Student's, for three slopes
     expected = [0.04 / 0.016, 0.04 / (0.016 + half), 0.04 / (0.016 - half)]
@@ -76,6 +76,17 @@ def test_past_the_levels_tried_it_says_at_least():
 
 def test_no_tolerance_lies_inside_the_jump_of_radial_noise():
     assert tolerances(NOISES["radial"], results_along(-0.06))[0]["level"] == 0
+
+
+def test_two_far_levels_leave_room_for_a_curve_that_bends_and_for_one_seeds_luck():
+    def found(levels, seeds=(0, 1, 2)):
+        results = [result(level, 0.3 + 0.5 * np.exp(-level / 8), seed) for level in levels for seed in seeds]
+        return tolerances(NOISES["uniform"], results)[0]
+
+    truth = -8 * np.log(1 - 0.04 / 0.5)
+    assert found([0, 10])["low"] < truth < found([0, 10])["level"]
+    close, alone = found([0, 0.3, 0.6, 0.7, 1]), found([0, 0.3, 0.6, 0.7, 1], seeds=[0])
+    assert close["low"] == pytest.approx(truth, abs=0.01) and 0 < alone["low"] < truth - 0.2
 
 
 def test_a_forecast_widens_the_interval():

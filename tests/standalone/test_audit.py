@@ -138,6 +138,37 @@ def test_a_spec_gets_a_verdict(clean, tmp_path, noise, level, needed, outcome, s
 
 
 @pytest.mark.parametrize(
+    ("change", "uncovered", "reason"),
+    [
+        (lambda content: None, [["box", "small"]], "the sheet has no limit for them"),
+        (lambda content: content.update(annotations=content["annotations"] * 2), [], "50% of the objects are"),
+        (lambda content: content["images"][0].update(file_name="z.jpg"), [], "1% of the reference's images"),
+    ],
+)
+def test_what_the_limits_do_not_see_keeps_a_delivery_from_passing(clean, tmp_path, change, uncovered, reason):
+    sheet = {"limits": [{"kind": "box", "size": "medium", "bias": 1}], "uncovered": uncovered, "unmatched": 0}
+    edit_json(delivery := saved(tmp_path / "delivery.json", scattered()), change)
+    verdict = api.audit(clean, delivery, spec=saved(tmp_path / "spec.json", sheet))["verdict"]
+    assert verdict["outcome"] == "inconclusive" and reason in verdict["reasons"][0]
+
+
+def test_masks_that_were_not_audited_have_no_cost_and_grown_ones_are_not_simplified(tmp_path):
+    content = scattered(images=12)
+    clean, grown = (saved(tmp_path / name, content) for name in ("clean.json", "grown.json"))
+    results = saved(tmp_path / "results.json", [each | {"score": 1} for each in content["annotations"]])
+    loose = json.loads(noised(clean, "uniform", 3).read_text())["annotations"]
+    boxes = saved(tmp_path / "boxes.json", content | {"annotations": [each | {"segmentation": []} for each in loose]})
+    cost = api.audit(clean, boxes, results=results)["cost"]
+    assert list(cost["systematic"]) == ["box"] and "No masks were audited" in cost["unknown"][-1]
+    assert api.audit(clean, clean, results=results)["cost"]["systematic"] == {"box": 0, "mask": 0}
+
+    masks = [
+        old | {"segmentation": new["segmentation"]} for old, new in zip(content["annotations"], loose, strict=True)
+    ]
+    assert not api.audit(clean, saved(grown, content | {"annotations": masks}))["nearest"]["fits"]
+
+
+@pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda content: content["images"][0].update(file_name="z.jpg"), "share no image name"),

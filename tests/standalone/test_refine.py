@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.numpy
 
 from noisekit import api
 from noisekit.data.annotations import box_iou
@@ -74,8 +76,10 @@ def test_a_training_that_is_stopped_ends_as_an_unbroken_one(data, monkeypatch):
 
 
 def test_nothing_is_overwritten_or_trained_in_vain(data):
-    with pytest.raises(InputError, match="exists, and is no refiner"):
-        api.refine_train(data / "train.json", data / "test.json", images=data / "train")
+    safetensors.numpy.save_file({"weight": np.zeros(3)}, data / "detector")
+    for name in ("test.json", "detector"):
+        with pytest.raises(InputError, match="exists, and is no refiner"):
+            api.refine_train(data / "train.json", data / name, images=data / "train")
     with pytest.raises(InputError, match="cannot write it"):
         api.refine_train(data / "train.json", data / "test.json/model", images=data / "train")
     with pytest.raises(InputError, match="1 trusted boxes in 1 images"):

@@ -26,6 +26,12 @@ def test_anchors_are_trained_and_the_other_levels_forecast(tmp_path, monkeypatch
     assert "3 (forecast)" in page.read_text() and "6 forecast" in noisekit("report", sweep).stdout
     assert {row["level"] for row in csv.DictReader((page.parents[1] / "scores.csv").open())} == {"0.0", "10.0"}
 
+    (done,) = tmp_path.glob(f"noisekit-store/runs/{summary['runs'][1]['digest']}/done.json")
+    done.rename(aside := tmp_path / "done.json")
+    partial = api.report(sweep)
+    assert partial["forecast"][0]["anchors"] == [0] and "have no result" in partial["acceptance"]["basis"]
+    aside.rename(done)
+
     full = api.run(sweep, overrides=["levels=0,10", "train_levels=null", "keep=0.7"])
     assert [(row["level"], row["anchors"], row["trained"]) for row in full["forecast"]] == [(10, [0], True)]
     assert "Forecast against trained" in Path(full["report"]).read_text()
@@ -36,7 +42,7 @@ def test_anchors_are_trained_and_the_other_levels_forecast(tmp_path, monkeypatch
     found = api.audit("train.json", "sloppy.json", sweep=sweep, spec=spec, out="audit")
     assert found["verdict"]["outcome"] == "fail"
     lost = full["runs"][0]["box"]["AP"] - full["runs"][1]["box"]["AP"]
-    assert found["cost"]["trained"]["box"] == pytest.approx(lost, rel=0.05)
+    assert found["cost"]["sweep"]["box"] == pytest.approx(lost, rel=0.05)
 
     replay = ["noise={name: replay, audit: audit/audit.json}", "levels=0,1", "train_levels=null"]
     assert [run["needs"] for run in api.dry_run(sweep, overrides=replay)["runs"]] == ["nothing", "train"]

@@ -20,7 +20,7 @@ NO_ERROR = 0.02  # px; rounding alone moves an edge by less
 
 class Likeness(TypedDict):
     level: float
-    misfit: float | None  # for noises of boxes: 0 is the same distribution of errors, and 1 no better than no noise
+    misfit: float | None  # for noises of shapes: 0 is the same distribution of errors, and 1 no better than no noise
 
 
 class Nearest(TypedDict):
@@ -37,12 +37,14 @@ def nearest(comparison: Comparison) -> Nearest:
     if len(pairs):
         levels = {name: _box_level(name, pairs) if boxes_differ else Likeness(level=0, misfit=0) for name in BOX_NOISES}
     if not np.isnan(pairs.masks[0]).all():
-        levels["simplify"] = Likeness(level=_simplify_level(pairs), misfit=None)
+        levels["simplify"] = _simplify_level(pairs)
     levels["missing"] = Likeness(level=len(comparison.missing) / max(1, found + len(comparison.missing)), misfit=None)
     levels["class-flip"] = Likeness(level=len(comparison.relabelled) / max(1, found), misfit=None)
     name: str | None
     if boxes_differ:
         name = min(BOX_NOISES, key=lambda name: levels[name]["misfit"] or 0)
+    elif "simplify" in levels and levels["simplify"]["level"]:
+        name = "simplify"
     else:
         name = max(
             (name for name in levels if levels[name]["level"]), key=lambda name: levels[name]["level"], default=None
@@ -80,15 +82,15 @@ def _box_level(name: str, pairs: Pairs) -> Likeness:
     )
 
 
-def _simplify_level(pairs: Pairs) -> float:
-    """The one that leaves the same mean IoU of masks."""
+def _simplify_level(pairs: Pairs) -> Likeness:
+    """The level that leaves the same mean IoU of masks. It fits if it leaves the same bias too."""
     both = ~np.isnan(pairs.masks[0])
-    reference, seen = _sample(pairs.first.take(both), min(SIMULATED_MASKS, both.sum())), pairs.masks[0, both].mean()
-    low, high = 0.1, 100.0
-    if seen > 0.998:
-        return 0
+    iou, bias, distance = pairs.masks[:, both].mean(axis=1).tolist()
+    reference, low, high = _sample(pairs.first.take(both), min(SIMULATED_MASKS, both.sum())), 0.1, 100.0
+    if iou > 0.998:
+        return Likeness(level=0, misfit=0)
     for _ in range(9):
         level = (low * high) ** 0.5
-        iou = Pairs(reference, add_noise(make_noise("simplify", level), reference, Draws(0))).masks[0].mean()
-        low, high = (level, high) if iou > seen else (low, level)
-    return round((low * high) ** 0.5, 2)
+        simulated = Pairs(reference, add_noise(make_noise("simplify", level), reference, Draws(0))).masks.mean(axis=1)
+        low, high = (level, high) if simulated[0] > iou else (low, level)
+    return Likeness(level=round((low * high) ** 0.5, 2), misfit=min(1, abs(float(simulated[1]) - bias) / distance))

@@ -1,7 +1,7 @@
 """The acceptance sheet: a sweep's tolerance as limits that an audit can check."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -16,23 +16,24 @@ from noisekit.data.annotations import Annotations, clip_boxes
 from noisekit.data.checks import lacks_area
 from noisekit.data.polygons import Floats, Ints
 from noisekit.evaluate.bootstrap import draw_weights
-from noisekit.evaluate.scores import Kind
+from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import Draws, Noise, add_noise
 
 FEWEST_AUDITED = 50
-FEWEST_TO_FAIL = 10  # images
+FEWEST_IMAGES = 10
 SIMULATED = 2000  # objects of each size, at most
 UNMATCHED = 0.05
-SIZE_OF_METRIC = {"AP": "all"} | {metric: size for size, metric in SIZE_METRICS.items()}
+SIZE_OF_METRIC: dict[str, Any] = {"AP": "all"} | {metric: size for size, metric in SIZE_METRICS.items()}
 
 Pixels = Annotated[float, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Size = Literal["all", "small", "medium", "large"]
 Outcome = Literal["pass", "fail", "inconclusive"]
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind
-    size: Literal["all", "small", "medium", "large"]
+    size: Size
     objects: Annotated[int, msgspec.Meta(ge=1)] = FEWEST_AUDITED  # to audit
     bias: Pixels | None = None  # at most, in either direction
     spread: Pixels | None = None  # at most
@@ -42,7 +43,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Sheet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     limits: list[Limits]
-    unmatched: Share = UNMATCHED  # with more objects missing or relabelled, those that are matched prove nothing
+    unmatched: Share = UNMATCHED  # with more objects missing, extra or relabelled, the matched ones prove nothing
+    uncovered: list[tuple[Kind, Size]] = []  # objects for which no level was shown to be safe
     basis: str = ""
     notes: list[str] = []
     format: int = 1
@@ -80,15 +82,15 @@ def make_sheet(
         errors = (box_errors if kind == "box" else mask_errors)(pairs, np.ones(len(pairs), bool))
         bias = errors and (abs(errors["bias"]) if noise.systematic else bias_of.get((kind, each["metric"])))
         if not (errors and bias and round(bias, 2) and errors["mean_iou"] < 0.999):
-            lacking.append(f"{kind}es of {size} objects".replace("maskes", "masks"))
+            lacking.append((kind, size))
             continue
         spread = math.hypot(errors["bias"], errors["spread"])
-        # Enough to pass nine times in ten labels whose bias is half the limit, with the full spread.
+        # Enough for a bias of half the limit to pass its check nine times in ten, with the full spread.
         objects = math.ceil(((ndtri(0.95) + ndtri(0.9)) * spread / (bias / 2)) ** 2)
         limits.append(
             Limits(
                 kind=kind,
-                size=size,  # type: ignore[arg-type]
+                size=size,
                 objects=max(FEWEST_AUDITED, objects),
                 bias=round(bias, 2),
                 spread=round(spread, 2) if kind == "box" else None,
@@ -102,10 +104,22 @@ def make_sheet(
         "The limit on spread is that noise's root mean square error, since scatter costs less than a bias of its size.",
     ]
     if biases:
-        notes.append("This noise has no bias to speak of, so the limit on bias is a forecast for uniform noise.")
-    if lacking:
-        notes.append(f"The sweep shows no level to be safe, and so sets no limit, for: {', '.join(lacking)}.")
-    return Sheet(limits, basis=basis, notes=notes)
+        notes.append("The limit on bias is from a forecast for uniform noise, since this noise is more than a bias.")
+    if tolerances[0]["forecast"]:
+        notes.append("Some of the sweep's levels were forecast, not trained. The limits allow for a forecast's error.")
+    if tolerances[0]["seeds"] == 1:
+        notes.append("The limits rest on one seed, so variation between seeds was assumed and not measured.")
+    covered = {(each.kind, each.size) for each in limits}
+    uncovered = [
+        (kind, size)
+        for kind in KINDS
+        for size in SIZE_OF_METRIC.values()
+        if (kind, "all") in lacking and size != "all" and (kind, size) not in covered
+    ]
+    if uncovered:
+        listed = ", ".join(f"{kind} ({size})" for kind, size in uncovered)
+        notes.append(f"The sweep shows no level to be safe for: {listed}. A delivery with such objects cannot pass.")
+    return Sheet(limits, uncovered=uncovered, basis=basis, notes=notes)
 
 
 def _estimates(values: Floats, squares: Floats, images: Ints) -> Floats:
@@ -135,7 +149,7 @@ def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
             ]
             room, half = value - limit if measure == "mean_iou" else limit - abs(value), ndtri(0.95) * error
             check |= {"value": float(value), "low": float(value - half), "high": float(value + half)}
-            if len(set(images)) >= FEWEST_TO_FAIL:
+            if len(set(images)) >= FEWEST_IMAGES:
                 if room < -ndtri(1 - 0.05 / len(asked)) * error - 1e-9:
                     check["outcome"] = "fail"
                 elif room >= half - 1e-9 and chosen.sum() >= own.objects:
@@ -144,14 +158,27 @@ def judge(sheet: Sheet, comparison: Comparison) -> Verdict:
 
     failed = [each for each in checks if each["outcome"] == "fail"]
     reasons = list(dict.fromkeys(map(_reason, failed or [each for each in checks if each["outcome"] != "pass"])))
-    unmatched = len(comparison.missing) + len(comparison.relabelled)
-    if (share := unmatched / max(1, unmatched + len(pairs))) > sheet.unmatched:
-        reasons.append(
-            f"{share:.0%} of the objects are missing or relabelled, and the sheet covers {sheet.unmatched:.0%}."
-        )
+    reasons += _unjudged(sheet, comparison)
     if not checks:
         reasons.append("The sheet sets no limits.")
     return Verdict(outcome="fail" if failed else "inconclusive" if reasons else "pass", reasons=reasons, checks=checks)
+
+
+def _unjudged(sheet: Sheet, comparison: Comparison) -> Iterator[str]:
+    """What the checks of matched objects leave out."""
+    pairs, lacking = comparison.matched, comparison.unshared_images[0]
+    unmatched = len(comparison.missing) + len(comparison.extra) + len(comparison.relabelled)
+    for count, others, what in (
+        (unmatched, len(pairs), "the objects are missing, extra or relabelled"),
+        (lacking, len(pairs.first.images), "the reference's images are not in the delivery"),
+    ):
+        if count > sheet.unmatched * (count + others):
+            yield f"{count / (count + others):.0%} of {what}, and the sheet covers {sheet.unmatched:.0%}."
+    for kind, size in sheet.uncovered:
+        if count := (of_size(size)(pairs.first) & (pairs.second.has_mask | (kind == "box"))).sum():
+            yield f"{kind.title()}, {size} objects: there are {count}, and the sheet has no limit for them."
+    if len(set(pairs.first.image)) < FEWEST_IMAGES:
+        yield f"A verdict needs objects in {FEWEST_IMAGES} or more images."
 
 
 def _reason(check: dict[str, Any]) -> str:

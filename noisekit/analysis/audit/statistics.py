@@ -121,12 +121,12 @@ def errors_of(comparison: Comparison) -> Errors:
         return rows[np.sort(np.random.RandomState(0).permutation(len(rows))[:KEPT_ERRORS])].round(2).tolist()
 
     pairs = comparison.matched
-    matched = np.hstack([pairs.first.boxes[:, 2:], pairs.edges, np.nan_to_num(pairs.masks[1:].T)])
+    matched = np.hstack([pairs.first.boxes[:, 2:], pairs.edges, pairs.masks[1:].T])
     fates = [
         np.hstack([labels.boxes[:, 2:], np.tile(fate, (len(labels), 1))])
         for labels, fate in ((pairs.first, (0, 0)), (comparison.missing, (1, 0)), (comparison.relabelled.first, (0, 1)))
     ]
     return Errors(
-        tuple(map(tuple, some(matched))),
+        tuple((*row[:6], None, None) if np.isnan(row[6]) else tuple(row) for row in some(matched)),
         tuple((width, height, bool(lost), bool(renamed)) for width, height, lost, renamed in some(np.vstack(fates))),
     )

@@ -27,9 +27,12 @@ def findings(audit: Mapping[str, Any]) -> list[str]:
             f"{cost['systematic'][kind]:.3f} of {ap:.3f} {kind} AP" for kind, ap in cost["clean"].items()
         )
         lines.append(f"By forecast, their bias costs {lost}.")
-        if own := cost["trained"]:
+        if own := cost["sweep"]:
             lost = " and ".join(f"{own[kind]:.3f} {kind} AP" for kind in cost["clean"] if kind in own)
-            lines.append(f"The sweep's trained runs lose {lost} at {own['noise']} {own['level']:.3g}.")
+            levels = " and ".join(f"{level:g}" for level in own["between"])
+            how = f"interpolated between levels {levels}" if own["between"][1:] else f"at level {levels}"
+            how += ", by forecast" if own["forecast"] else ", as trained"
+            lines.append(f"At {own['noise']} {own['level']:.3g}, the sweep's curve loses {lost} ({how}).")
     if verdict := audit["verdict"]:
         lines.insert(0, f"Against the acceptance sheet: {verdict['outcome']}.")
     return lines
