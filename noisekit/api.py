@@ -257,6 +257,8 @@ def noise(
 
     chosen = make_noise(noise, level, _noise_options(noise, audit, annotators))
     file = _read(source)
+    if chosen.changes == ("segmentation",) and not file.labels.is_segmented:
+        raise InputError(f"{noise} noise changes only masks, and {source} has none.")
     done = {"objects": len(file.records), "noised": 0, "left_out": 0}
 
     def counted(edit: Edit) -> Edit:
@@ -352,7 +354,7 @@ def audit(
         first, second, min_iou=min_iou, images=images, exif=exif, spec=sheet, model=model, sweep=found
     )
     inputs = [Path(each) for each in (reference, other, spec, results, truth) if each]
-    return summary | {"report": _write_page(files, out or _own_folder("audit", files["objects.csv"]), inputs)}
+    return summary | {"report": _write_page(files, out or _own_folder("audit", files["audit.json"]), inputs)}
 
 
 def refine_train(
@@ -391,9 +393,10 @@ def refine_apply(
     from noisekit.standalone import refine
     from noisekit.sweep.attempt import Context
 
-    require_output(Path(target), Path(source))
+    require_output(Path(target), Path(source), Path(model))
     page, folder = out or Path(target).with_name(f"{Path(target).stem}-report"), images or usual_images(str(source))
     require_output(Path(page, "index.html"))
+    refine.require_refiner(Path(model))
     file = _read(source, images)
     summary, files = refine.apply(Path(model), file, Path(target), folder, exif, weigh, control or Context())
     return summary | {"report": _write_page(files, page)}

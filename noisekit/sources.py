@@ -177,7 +177,9 @@ def with_pictures(labels: Annotations, where: str, images: str | Path, exif: pic
         stored = pictures.inspect(folder.get(name), folder.uri(name))
         return _StoredPicture(folder, name, pictures.needs_turn(image, stored, exif, where))
 
-    names = pictures.locate(labels.images, folder.list(), str(images))
+    if not (files := folder.list()):
+        raise InputError(f"{images}: there is no such folder of images, or it is empty.")
+    names = pictures.locate(labels.images, files, str(images))
     with ThreadPoolExecutor(THREADS) as pool:
         return pictures.Split(labels, list(pool.map(picture, labels.images, names)))
 

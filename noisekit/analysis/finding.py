@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from noisekit.analysis import UNLEARNT_AP
-from noisekit.analysis.curve import Result, points_of
+from noisekit.analysis.curve import Result, by_level, points_of
 from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit, pooled, strictest
 from noisekit.analysis.tolerance import Tolerance
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import noise_named
 
+IMPLAUSIBLE_GAIN = 1.1
 POOR_FIT = 0.8  # adjusted R²
 
 
@@ -110,6 +111,8 @@ def caveats(results: Sequence[Result], noise: str) -> list[str]:
         points = points_of(results, kind, "AP")
         if (clean := _unlearnt(results, kind)) is not None:
             notes.append(f"On clean labels {kind} AP is only {clean:.3f}, so the slope says little. Train longer.")
+        elif (means := by_level(points)) and means[max(means)] > IMPLAUSIBLE_GAIN * means.get(0, 1):
+            notes.append(f"Noise seems to raise {kind} AP, which most often means that training was too short.")
         elif (line := pooled(points)) and (r2 := line.fit(kind, "AP")["adjusted_r2"]) is not None and r2 < POOR_FIT:
             notes.append(
                 f"A line fits {kind} AP poorly (adjusted R² {r2:.2f}), so read the points as well as the slope."

@@ -35,8 +35,8 @@ app = typer.Typer()
 def forecast(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH.json", help="Clean test labels.")],
     results: Annotated[Path, typer.Argument(metavar="RESULTS.json", help="A clean model's COCO results on them.")],
+    levels: Annotated[str, typer.Option(metavar="L,L,...", help="In the noise's unit, such as 0,1,2,4,6,10 pixels.")],
     noise: NoiseOption = "uniform",
-    levels: Annotated[str, typer.Option(metavar="L,L,...")] = "0,1,2,4,6,10",
     anchors: Annotated[
         list[str] | None,
         typer.Option("--anchor", metavar="LEVEL=RESULTS.json", help="Results of a model trained at that level."),

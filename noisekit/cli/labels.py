@@ -39,7 +39,7 @@ def noise(
     annotators: AnnotatorOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a noised copy of a COCO annotation file."""
+    """Write a noised copy of annotations, as COCO."""
     gc.disable()  # millions of short lists and no cycles: collecting would only cost time
     done = api.noise(
         source, target, noise=noise, level=level, seed=seed, audit=audit, annotators=annotators_of(annotators)

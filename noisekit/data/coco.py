@@ -194,15 +194,14 @@ def encode_coco(labels: Annotations, **sections: object) -> bytes:
         for (image, label, crowd), shape in zip(columns, shapes_of(chunk), strict=True):
             record = {"id": len(objects) + 1, "image_id": image, "category_id": label, "iscrowd": crowd}
             objects.append(msgspec.Raw(msgspec.json.encode(record | shape)))
-    return msgspec.json.encode(
-        {
-            "info": {},
-            **sections,
-            "images": [{"id": number, **vars(image)} for number, image in enumerate(labels.images, 1)],
-            "categories": [{"id": number, "name": name} for number, name in enumerate(labels.classes, 1)],
-            "annotations": objects,
-        }
-    )
+    return msgspec.json.encode({"info": {}, **sections, **numbered(labels), "annotations": objects})
+
+
+def numbered(labels: Annotations) -> dict[str, list[dict[str, Any]]]:
+    return {
+        "images": [{"id": number, **vars(image)} for number, image in enumerate(labels.images, 1)],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(labels.classes, 1)],
+    }
 
 
 def shapes_of(labels: Annotations) -> Iterator[dict[str, Any]]:

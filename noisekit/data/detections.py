@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data import masks
-from noisekit.data.coco import CocoFile, look_up, read_box
+from noisekit.data.annotations import Image
+from noisekit.data.coco import CocoFile, class_name, look_up, read_box
+from noisekit.data.pictures import match_files
 from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import clip_rings
@@ -60,12 +62,32 @@ class _ResultRecord(msgspec.Struct, gc=False):
     file_name: str | None = None
 
 
+class _Named(msgspec.Struct):
+    id: Id
+    file_name: str | None = None
+    name: str | int | None = None
+
+
 class _Wrapped(msgspec.Struct):
     annotations: list[_ResultRecord]
+    images: list[_Named] = []
+    categories: list[_Named] = []
 
 
 def read_results(path: Path, truth: CocoFile) -> Detections:
-    return parse_results(read_input(path), str(path), truth)
+    return parse_results(read_input(path), str(path), truth, by_name=True)
+
+
+def _by_names(document: _Wrapped, truth: CocoFile) -> tuple[dict[Id, int], dict[Id, int]]:
+    """The labels' image and class for each of the ids that a results file explains itself."""
+    images = {image.file_name: index for index, image in enumerate(truth.labels.images)}
+    classes = {name: index for index, name in enumerate(truth.labels.classes)}
+    listed = [Image(each.file_name or "", 1, 1) for each in document.images]
+    names = zip(document.images, match_files(listed, images, truth.name, optional=True)[0], strict=True)
+    return (
+        {id_key(each.id): images[name] for each, name in names if name},
+        {id_key(each.id): classes[name] for each in document.categories if (name := class_name(each.name)) in classes},
+    )
 
 
 def _image_index(records: list[_ResultRecord], truth: CocoFile) -> dict[Id, int]:
@@ -78,17 +100,26 @@ def _image_index(records: list[_ResultRecord], truth: CocoFile) -> dict[Id, int]
     return by_stem if named or not names.keys() <= truth.image_index.keys() else truth.image_index
 
 
-def parse_results(data: bytes, name: str, truth: CocoFile) -> Detections:
-    """A list of results, or an object that holds one under `annotations`."""
+def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = False) -> Detections:
+    """A list of results, or an object that holds one under `annotations`.
+
+    With `by_name`, such an object's own `images` and `categories`, where they name the labels', say what its ids mean.
+    """
     shape: Any = list[_ResultRecord] | _Wrapped
-    document = decode(data, shape, name)
+    try:
+        document = decode(data, shape, name)
+    except InputError as error:
+        if "field `score`" in str(error):
+            raise InputError(f"{name} has objects without a score, like labels. Give a model's results here.") from None
+        raise
     rows, records = [], document.annotations if isinstance(document, _Wrapped) else document
-    image_index = _image_index(records, truth)
+    images, classes = _by_names(document, truth) if by_name and isinstance(document, _Wrapped) else ({}, {})
+    image_index, class_index = images or _image_index(records, truth), classes or truth.class_index
     among_images, among_classes = f"images of {truth.name}", f"categories of {truth.name}"
     for number, record in enumerate(records):
         try:
             index = look_up(image_index, record.image_id, "image_id", among_images)
-            label = look_up(truth.class_index, record.category_id, "category_id", among_classes)
+            label = look_up(class_index, record.category_id, "category_id", among_classes)
             image, rle = truth.labels.images[index], None
             if isinstance(record.segmentation, RleRecord):
                 rle = read_rle(record.segmentation, image)

@@ -44,14 +44,14 @@ def decode(data: bytes | msgspec.Raw, shape: type[T], where: str) -> T:
     except msgspec.DecodeError as error:
         raise InputError(f"{where}: {_explain(bytes(data), str(error))}") from None
     except UnicodeDecodeError:
-        raise InputError(f"{where}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError(f"{where}: this is not UTF-8 text. If it is the right file, save it as UTF-8.") from None
     except RecursionError:
         raise InputError(f"{where}: the JSON is nested too deeply to be a COCO file.") from None
 
 
 def _explain(data: bytes, error: str) -> str:
     if b"\0" in data[:4]:
-        return "this is not UTF-8 text. Save the file as UTF-8."
+        return "this is not UTF-8 text. If it is the right file, save it as UTF-8."
     if not (place := re.search(r"\(byte (\d+)\)", error)):
         return "the JSON ends early, so the file is empty or cut short. Export or copy it again."
     at = int(place[1])

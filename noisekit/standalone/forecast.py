@@ -32,8 +32,10 @@ def forecast(
     progress: Callable[[int, int], None],
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """What the command prints, and the files of its page."""
-    if not levels or not 0 < keep < 1:
-        raise InputError("Give one or more levels, and a share to keep between 0 and 1, such as 0.95.")
+    if not levels:
+        raise InputError("Give one or more levels.")
+    if not 0 < keep < 1:
+        raise InputError(f"keep: {keep:g} is not a share between 0 and 1, such as 0.95.")
     if 0 in anchors:
         raise InputError("The results file is the anchor at level 0. Give others only for higher levels.")
     noise, labels = noise_named(name), truth.labels
@@ -67,7 +69,9 @@ def forecast(
     ]
     if (ap := trained[0].scores["box"]["AP"] or 0) < UNLEARNT_AP:
         notes.insert(
-            0, f"Clean box AP is only {ap:.3f}. Check that the results' image and category ids are the labels'."
+            0,
+            f"Clean box AP is only {ap:.3f}. Check that the results' image and category ids are the labels', "
+            "and that their boxes are [x, y, width, height] in pixels.",
         )
     summary = {
         "noise": name,

@@ -86,6 +86,11 @@ def _holds(path: Path, tensor: str) -> bool:
     return False
 
 
+def require_refiner(model: Path) -> None:
+    if not _holds(model, "card"):
+        raise InputError(f"{model} is not a whole refiner. Give first the file that `noisekit refine train` wrote.")
+
+
 def apply(
     model: Path, file: CocoFile, target: Path, images: str | Path, exif: ExifRule, weigh: bool, context: Context
 ) -> tuple[dict[str, Any], dict[str, bytes]]:

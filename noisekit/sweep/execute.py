@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from noisekit.data.coco import encode_coco
+from noisekit.data.coco import encode_coco, numbered
 from noisekit.errors import IncompleteError, NoisekitError, StoppedError
 from noisekit.evaluate import Scores
 from noisekit.noise import Draws, add_noise
@@ -98,4 +98,5 @@ def _predict(folder: RunFolder, dataset: Dataset, model: Any, context: Context) 
     if model is None:
         model = load_model(plan.recipe, plan.precision, folder.read("weights.safetensors"))
     detections = predict(model, plan.recipe, test, lambda done: context.progress("predict", done, len(test.pictures)))
-    folder.store.create(folder.key(folder.predictions), documents.encode({"annotations": detections.to_results()}))
+    results = numbered(test.labels) | {"annotations": detections.to_results()}
+    folder.store.create(folder.key(folder.predictions), documents.encode(results))

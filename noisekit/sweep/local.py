@@ -30,7 +30,6 @@ def plan_here(
 
     With `max_seeds`, the plan is that of a scheduled rerun.
     """
-    dataset = ingest.resolve(sweep.dataset, store, write=write)
     if sweep.precision != "auto":
         precision = sweep.precision
     elif precision is None:
@@ -38,6 +37,7 @@ def plan_here(
         from noisekit.train.device import native_precision
 
         precision = native_precision()
+    dataset = ingest.resolve(sweep.dataset, store, write=write)
     plan = reruns.next_plan(sweep, dataset, precision, max_seeds) if max_seeds else make_plan(sweep, dataset, precision)
     if write:
         save_plan(store, plan)

@@ -20,7 +20,8 @@ Precision = Literal["fp32", "bf16"]
 def require_training_extra() -> None:
     if not all(map(importlib.util.find_spec, ("torch", "torchvision", "mmdet", "safetensors"))):
         raise InputError(
-            "Training needs torch and MMDetection. Install noisekit with its extra: pip install '.[train]'"
+            "This needs torch and MMDetection. Install noisekit again with its `train` extra: pip install '.[train]' "
+            "in a clone, or pip install 'annotation-noisekit[train] @ git+URL'."
         )
     try:
         importlib.import_module("cv2")

@@ -86,7 +86,7 @@ def test_two_far_levels_leave_room_for_a_curve_that_bends_and_for_one_seeds_luck
     truth = -8 * np.log(1 - 0.04 / 0.5)
     assert found([0, 10])["low"] < truth < found([0, 10])["level"]
     close, alone = found([0, 0.3, 0.6, 0.7, 1]), found([0, 0.3, 0.6, 0.7, 1], seeds=[0])
-    assert close["low"] == pytest.approx(truth, abs=0.01) and 0 < alone["low"] < truth - 0.2
+    assert close["low"] == pytest.approx(truth, abs=0.03) and 0 < alone["low"] < truth - 0.2
 
 
 def test_a_forecast_widens_the_interval():

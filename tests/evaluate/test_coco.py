@@ -2,9 +2,10 @@ import re
 
 import pytest
 
+from noisekit import api
 from noisekit.errors import InputError
 from noisekit.evaluate import score
-from tests.support.labels import SQUARE, document
+from tests.support.labels import SQUARE, document, saved
 from tests.support.results import parsed, pycocotools_on, random_study, without_boxes
 from tests.support.sweeps import noisekit_json
 
@@ -87,3 +88,21 @@ def test_results_may_name_an_image_by_its_files_stem(names, given):
     content = document()
     content["images"] = [content["images"][0] | {"id": n, "file_name": name} for n, name in enumerate(names, 1)]
     assert scored(content, [content["annotations"][0] | {"score": 1} | given])["box"]["AP"] == 1
+
+
+def test_results_that_list_their_own_images_and_classes_are_matched_by_name(tmp_path):
+    content = document({"image_id": 0}, {"image_id": 1, "category_id": 2, "bbox": [1, 1, 9, 9], "segmentation": []})
+    content["images"] = [content["images"][0] | {"id": n, "file_name": f"{n}.jpg"} for n in range(3)]
+    content["categories"] = [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}]
+    results = {
+        "images": [each | {"id": each["id"] + 1} for each in content["images"]],
+        "categories": [each | {"id": 3 - each["id"]} for each in content["categories"]],
+        "annotations": [
+            each | {"image_id": each["image_id"] + 1, "category_id": 3 - each["category_id"], "score": 1}
+            for each in content["annotations"]
+        ],
+    }
+    truth = saved(tmp_path / "truth.json", content)
+    assert api.eval(truth, saved(tmp_path / "results.json", results))["box"]["AP"] == 1
+    with pytest.raises(InputError, match="without a score, like labels"):
+        api.eval(truth, truth)

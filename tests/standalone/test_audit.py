@@ -172,6 +172,7 @@ def test_masks_that_were_not_audited_have_no_cost_and_grown_ones_are_not_simplif
     ("change", "message"),
     [
         (lambda content: content["images"][0].update(file_name="z.jpg"), "share no image name"),
+        (lambda content: content["categories"][0].update(name="0"), "share no class name: dog against 0"),
         (lambda content: content["images"][0].update(width=200), "Export both at one size"),
         (lambda content: content["images"].append(content["images"][0] | {"id": 2}), "under two ids"),
     ],

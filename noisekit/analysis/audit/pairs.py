@@ -100,6 +100,10 @@ def _on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, A
                 f"{own.file_name!r} is {own.width}x{own.height} in {first.name}, and {image.width}x{image.height} "
                 f"in {second.name}. Export both at one size."
             )
+    named = [set(file.labels.classes) for file in (first, second)]
+    if all(named) and not named[0] & named[1]:
+        listed = " against ".join(", ".join(sorted(own)[:5]) for own in named)
+        raise InputError(f"{first.name} and {second.name} share no class name: {listed}. Name the classes alike.")
     other = second.labels.take(numbers[second.labels.image] >= 0)
     other = replace(other, images=first.labels.images, image=numbers[other.image])
     shared, classes = np.isin(np.arange(len(index)), numbers), sorted({*first.labels.classes, *other.classes})

@@ -126,7 +126,8 @@ def errors_of(comparison: Comparison) -> Errors:
         np.hstack([labels.boxes[:, 2:], np.tile(fate, (len(labels), 1))])
         for labels, fate in ((pairs.first, (0, 0)), (comparison.missing, (1, 0)), (comparison.relabelled.first, (0, 1)))
     ]
+    kept: list[Any] = [(*row[:6], None, None) if np.isnan(row[6]) else tuple(row) for row in some(matched)]
     return Errors(
-        tuple((*row[:6], None, None) if np.isnan(row[6]) else tuple(row) for row in some(matched)),
+        tuple(kept),
         tuple((width, height, bool(lost), bool(renamed)) for width, height, lost, renamed in some(np.vstack(fates))),
     )

@@ -23,16 +23,19 @@ def findings(audit: Mapping[str, Any]) -> list[str]:
             else f"No simple noise fits these errors; the nearest is {like}. Replay noise draws them as they are."
         )
     if cost := audit["cost"]:
-        lost = " and ".join(
-            f"{cost['systematic'][kind]:.3f} of {ap:.3f} {kind} AP" for kind, ap in cost["clean"].items()
-        )
-        lines.append(f"By forecast, their bias costs {lost}.")
+
+        def changes(lost: Mapping[str, float]) -> str:
+            own = (
+                f"{kind} AP ({ap:.3f}) by {0 - lost[kind]:+.3f}" for kind, ap in cost["clean"].items() if kind in lost
+            )
+            return " and ".join(own)
+
+        lines.append(f"By forecast, their bias changes {changes(cost['systematic'])}.")
         if own := cost["sweep"]:
-            lost = " and ".join(f"{own[kind]:.3f} {kind} AP" for kind in cost["clean"] if kind in own)
             levels = " and ".join(f"{level:g}" for level in own["between"])
             how = f"interpolated between levels {levels}" if own["between"][1:] else f"at level {levels}"
             how += ", by forecast" if own["forecast"] else ", as trained"
-            lines.append(f"At {own['noise']} {own['level']:.3g}, the sweep's curve loses {lost} ({how}).")
+            lines.append(f"In the sweep, {own['noise']} {own['level']:.3g} changes {changes(own)}; {how}.")
     if verdict := audit["verdict"]:
         lines.insert(0, f"Against the acceptance sheet: {verdict['outcome']}.")
     return lines
