@@ -8,10 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from noisekit.analysis.forecast import Displacer
 from noisekit.data.coco import encode_coco, parse_coco, read_coco, rewrite_coco
+from noisekit.data.detections import parse_results
 from noisekit.errors import InputError
+from noisekit.evaluate import score
 from noisekit.noise import NOISES, Draws, noised_chunks
 from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, pixels, rle_of
+from tests.support.noises import at
 
 CLEAN = parse(document()).labels.content_hash()
 
@@ -182,6 +186,21 @@ def test_any_input_gives_labels_or_a_clear_error(data):
     except InputError as error:
         assert str(error).startswith("labels.json: ")
         return
-    for noise in NOISES.values():
-        rewrite_coco(file, noised_chunks(noise(2), file.labels, Draws(0)), output := io.BytesIO())
+    for name in NOISES.keys() - {"class-flip", "missing"}:
+        rewrite_coco(file, noised_chunks(at(name, 0.2), file.labels, Draws(0)), output := io.BytesIO())
         assert len(json.loads(output.getvalue())["annotations"]) == len(content["annotations"])
+
+
+@given(st.data())
+@settings(max_examples=150)
+def test_any_results_give_scores_or_a_clear_error(data):
+    truth, masks = parse(document()), [data.draw(rings), rle_of(doughnut())]
+    results = [document()["annotations"][0] | {"score": 1, "segmentation": mask} for mask in masks]
+    item = data.draw(st.sampled_from(results))
+    item[data.draw(st.sampled_from(list(item)))] = data.draw(values)
+    try:
+        found = parse_results(json.dumps(results).encode(), "results.json", truth)
+    except InputError as error:
+        assert str(error).startswith("results.json")
+        return
+    assert 0 <= score(truth.labels, Displacer(truth.labels, found).displaced(at("uniform", 0.2)))["box"]["AP"] <= 1

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from noisekit.data.annotations import corners
 from noisekit.data.coco import rewrite_coco
 from noisekit.errors import InputError
-from noisekit.noise import NOISES, Draws, add_noise, make_noise, noised_chunks
+from noisekit.noise import NOISES, Draws, add_noise, noised_chunks
 from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, pixels, rle_of, scattered
+from tests.support.noises import at, of_level
 
 every_noise = pytest.mark.parametrize("name", NOISES)
-ERRORS = {"matched": [(40, 40, 1, -0.5, 0.3, 0.8, 0.4, 0.6), (9, 9, 0, 1, 1, 0, -0.2, 0.2)], "fates": [(40, 40, 0, 0)]}
+
 
 points = st.tuples(st.integers(0, 400), st.integers(0, 480))
 rings = st.lists(points, min_size=3, max_size=9, unique=True).map(lambda ring: (np.ravel(ring) / 4).tolist())
@@ -32,14 +33,6 @@ documents = st.lists(objects, max_size=6).map(
 )
 shares = st.floats(0.02, 1)  # of a noise's usual range
 seeds = st.integers(0, 2**32 - 1)
-
-
-def of_level(name, level):
-    return make_noise(name, level, {"errors": ERRORS} if name == "replay" else {})
-
-
-def at(name, share):
-    return of_level(name, share * min(10, NOISES[name].max_level))
 
 
 def written(content, noise, seed):
