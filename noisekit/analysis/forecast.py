@@ -60,7 +60,9 @@ class Displacer:
     @cached_property
     def _outlines(self) -> Polygons:
         rows = np.flatnonzero(self.detections.rles.astype(bool) & self.truth.is_segmented)
-        traced = shapely.simplify(masks.trace(self.detections.rles[rows]), OUTLINE_TOLERANCE)
+        exact = masks.trace(self.detections.rles[rows])
+        traced = shapely.simplify(exact, OUTLINE_TOLERANCE, preserve_topology=False)
+        traced = np.where(shapely.is_empty(traced), exact, traced)
         return Polygons.empty(len(self.detections.rles)).put(rows, geometry.from_shapes(traced))
 
     def _objects(self, with_masks: bool) -> Iterator[Annotations]:

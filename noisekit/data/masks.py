@@ -10,9 +10,10 @@ from hotcoco import mask as coco_mask
 from numpy.typing import NDArray
 
 from noisekit.data.geometry import Shapes, is_plain
-from noisekit.data.polygons import Floats, Polygons
+from noisekit.data.polygons import Floats, Ints, Polygons, starts_of
 
 Rle = dict[str, Any]  # COCO's compressed form: {"size": [height, width], "counts": str}
+TRACED_AT_ONCE = 1024
 
 
 def _as_text(rle: Any) -> Rle:
@@ -85,18 +86,31 @@ def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
 
 def trace(rles: Collection[Any]) -> Shapes:
     """(N,) shapes that, drawn again, give the masks' own pixels. Outlines run midway between pixel centres."""
-    shapes = np.full(len(rles), shapely.Polygon(), object)
-    for row, (rle, box) in enumerate(zip(rles, rle_boxes(rles).astype(int), strict=True)):
-        x, y, width, height = box
-        if width:
-            pixels = decode(rle)[y : y + height, x : x + width]
-            shapes[row] = _outline(np.pad(pixels, 1), np.array([x - 0.5, y - 0.5]))
+    shapes, rles = np.full(len(rles), shapely.Polygon(), object), list(rles)
+    boxes = rle_boxes(rles).astype(int)
+    drawn = np.flatnonzero(boxes[:, 2])
+    for start in range(0, len(drawn), TRACED_AT_ONCE):
+        rows = drawn[start : start + TRACED_AT_ONCE]
+        shapes[rows] = _shapes([_contours(rles[row], *boxes[row]) for row in rows])
     return shapes
 
 
-def _outline(pixels: NDArray[np.uint8], origin: Floats) -> shapely.MultiPolygon:
+def _contours(rle: Rle, x: int, y: int, width: int, height: int) -> tuple[Floats, Ints, Ints]:
+    """Points, the size of each closed ring, and the number of rings in each part."""
     from contourpy import contour_generator
 
-    contours: Any = contour_generator(z=pixels, fill_type="OuterOffset").filled(0.5, 2)
-    parts = [np.split(points + origin, offsets[1:-1]) for points, offsets in zip(*contours, strict=True)]
-    return shapely.MultiPolygon([shapely.Polygon(outline, holes) for outline, *holes in parts]).simplify(0)
+    pixels = np.zeros((height + 2, width + 2))
+    pixels[1:-1, 1:-1] = decode(rle)[y : y + height, x : x + width]
+    contours: Any = contour_generator(z=pixels, fill_type="ChunkCombinedOffsetOffset").filled(0.5, 2)
+    (points,), (rings,), (parts,) = contours
+    return points + np.array([x - 0.5, y - 0.5]), rings[1:] - rings[:-1], parts[1:] - parts[:-1]
+
+
+def _shapes(contours: list[tuple[Floats, Ints, Ints]]) -> Shapes:
+    """Without the points that lie on a straight line."""
+    points, ring_sizes, part_sizes = map(np.concatenate, zip(*contours, strict=True))
+    rings, steps = starts_of(ring_sizes), np.diff(points, axis=0)
+    turns = np.r_[True, steps[:-1, 0] * steps[1:, 1] != steps[:-1, 1] * steps[1:, 0], True]
+    turns[rings[:-1]] = turns[rings[1:] - 1] = True
+    offsets = starts_of(turns)[rings], starts_of(part_sizes), starts_of(np.array([len(own[2]) for own in contours]))
+    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points[turns], offsets)

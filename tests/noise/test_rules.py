@@ -124,13 +124,13 @@ def test_a_level_out_of_range_is_refused(name, level):
 GOLDEN = {
     "relative": (1, "1a771a563ddb"),
     "shrink": (1, "f1ed059d7bfc"),
-    "simplify": (1, "72ab53d0336e"),
+    "simplify": (1, "9251dcf5fc74"),
     "missing": (1, "50bf241a5c09"),
     "class-flip": (1, "cd593825f7f0"),
     "mix": (1, "dfc812939f1e"),
     "replay": (1, "c1f71d07717b"),
     "uniform": (1, "857b233ac508"),
-    "radial": (1, "ae729f69c690"),
+    "radial": (1, "5d84644a62a4"),
 }
 
 
