@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from noisekit import api
+from noisekit.api.sweeps import DOWNLOADS
 from noisekit.cli import output
 from noisekit.cli.options import (
     AnnotatorOption,
@@ -130,7 +131,7 @@ def data(
         typer.Argument(metavar="[SOURCE]...", help="The official folders or zip files, here or on S3."),
     ] = None,
     download: Annotated[bool, typer.Option("--download", help="Fetch what the sources lack of COCO.")] = False,
-    downloads: Annotated[Path, typer.Option(metavar="DIR", help="Where those files are kept.")] = Path(api.DOWNLOADS),
+    downloads: Annotated[Path, typer.Option(metavar="DIR", help="Where those files are kept.")] = Path(DOWNLOADS),
     mirror: Annotated[str | None, typer.Option(metavar="URL", help="In place of images.cocodataset.org.")] = None,
     pod: Annotated[bool, typer.Option("--pod", help="Build it in a pod, into the cluster's store.")] = False,
     store: StoreOption = None,

@@ -89,14 +89,8 @@ class Polygons:
 
     def take(self, rows: Ints) -> "Polygons":
         rings = ranges(self.object_starts[rows], self.ring_counts[rows])
-        return self._of_rings(rings, self.ring_counts[rows])
-
-    def keep_rings(self, keep: Bools) -> "Polygons":
-        return self._of_rings(np.flatnonzero(keep), np.bincount(self.ring_owner[keep], minlength=len(self)))
-
-    def _of_rings(self, rings: Ints, ring_counts: Ints) -> "Polygons":
         sizes = self.ring_sizes[rings]
-        return Polygons(self.xy.take(ranges(self.ring_starts[rings], sizes), axis=0), sizes, ring_counts)
+        return Polygons(self.xy.take(ranges(self.ring_starts[rings], sizes), axis=0), sizes, self.ring_counts[rows])
 
     def put(self, rows: Ints, other: "Polygons") -> "Polygons":
         """A copy in which the objects at `rows` are those of `other`."""

@@ -1,0 +1,31 @@
+"""The command line's verbs, for Python. Each returns what its command prints with `--json`.
+
+They raise `noisekit.errors.InputError` where the input is wrong, and log repairs to the `noisekit` logger.
+Each imports only what it needs, so that the command line starts quickly.
+"""
+
+from noisekit.api.cluster import logs, schedule, status, submit, unschedule, wait
+from noisekit.api.labels import audit, check, convert, eval, forecast, noise, refine_apply, refine_train
+from noisekit.api.sweeps import compare, data, dry_run, report, run
+
+__all__ = [
+    "audit",
+    "check",
+    "compare",
+    "convert",
+    "data",
+    "dry_run",
+    "eval",
+    "forecast",
+    "logs",
+    "noise",
+    "refine_apply",
+    "refine_train",
+    "report",
+    "run",
+    "schedule",
+    "status",
+    "submit",
+    "unschedule",
+    "wait",
+]
