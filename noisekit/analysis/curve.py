@@ -36,7 +36,10 @@ def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: st
         table: dict = dict(scores[kind] or {})
         value = table.get(metric) if class_name is None else table.get("per_class", {}).get(class_name)
         if value is not None:
-            rows = [*((name, None) for name in bootstrap.METRICS), *(("AP", name) for name in table["per_class"])]
+            rows = [
+                *((name, None) for name in bootstrap.METRICS),
+                *(("AP", name) for name in table.get("per_class", ())),
+            ]
             own = replicates[kind][rows.index((metric, class_name))] if replicates else None
             points.append(Point(level, seed, value, own))
     return points

@@ -15,7 +15,7 @@ import shapely
 
 from noisekit.analysis.curve import Result, means_of
 from noisekit.data import geometry, masks
-from noisekit.data.annotations import Annotations, box_areas, clip_boxes
+from noisekit.data.annotations import SIZE_LIMITS, Annotations, box_areas, clip_boxes
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Floats, Polygons
 from noisekit.errors import InputError
@@ -23,7 +23,7 @@ from noisekit.evaluate.scores import Kind, Scores
 from noisekit.noise import Noise
 
 VERSION = 1  # raise it when displaced predictions change: stored forecasts are then made again
-OUTLINE_TOLERANCE = 0.6  # px; takes the stairs off a traced mask, which would make each move slow
+OUTLINE_TOLERANCES = (0.6, 0.8)  # px, for small masks and others: the stairs of a traced mask make each move slow
 
 
 class Forecast(NamedTuple):
@@ -61,7 +61,8 @@ class Displacer:
     def _outlines(self) -> Polygons:
         rows = np.flatnonzero(self.detections.rles.astype(bool) & self.truth.is_segmented)
         exact = masks.trace(self.detections.rles[rows])
-        traced = shapely.simplify(exact, OUTLINE_TOLERANCE, preserve_topology=False)
+        tolerance = np.where(shapely.area(exact) < SIZE_LIMITS[0], *OUTLINE_TOLERANCES)
+        traced = shapely.simplify(exact, tolerance, preserve_topology=False)
         traced = np.where(shapely.is_empty(traced), exact, traced)
         return Polygons.empty(len(self.detections.rles)).put(rows, geometry.from_shapes(traced))
 
