@@ -216,7 +216,7 @@ def test_a_pod_builds_a_dataset_from_zip_files_on_s3(cluster, tmp_path):
 
 def test_a_refiner_is_trained_once_before_the_runs_that_need_it(cluster, tmp_path):
     keys = {"noise": "relative", "levels": [0], "recipe": RECIPE | {"name": "tiny-cascade"}}
-    refine = {"trusted": 0.5, "iterations": 5, "batch_size": 4, "passes": 1}
+    refine = {"trusted": 0.8, "iterations": 5, "batch_size": 4, "passes": 1}
     sweep = write_sweep(tmp_path, train=16, name="refined", refine=refine, **keys)
     phase, steps = ended(workflow := cluster.submit(sweep))
     assert (phase, list(steps)) == (
