@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from benchmarks.measure import DATA, Row, example, python
 from noisekit.store import open_store
@@ -21,6 +22,7 @@ from noisekit.sweep.runs import RunFolder
 from noisekit.sweep.schema import load_sweep
 
 LEVELS, SEEDS, TOLERANCE = (0, 10), (0, 1, 2), 0.02
+EPOCHS = 6
 
 
 def run(folder: Path) -> Iterator[Row]:
@@ -29,7 +31,7 @@ def run(folder: Path) -> Iterator[Row]:
         return
     runs = list(product(("stock", "tuned"), LEVELS, SEEDS))
 
-    def one(path: str, level: int, seed: int) -> dict[str, float]:
+    def one(path: str, level: int, seed: int) -> dict[str, Any]:
         python("-m", "benchmarks.parity", own := folder / f"{path}-{level}-{seed}", path, level, seed)
         return json.loads((own / "result.json").read_text())
 
@@ -41,13 +43,12 @@ def run(folder: Path) -> Iterator[Row]:
         yield Row(
             f"strawberries, uniform {level}, {kind} AP, mean of three seeds", result, abs(tuned - stock) <= TOLERANCE
         )
-    early, late = (max(results[run][key] for run in runs if run[0] == "tuned") for key in ("early", "late"))
-    yield Row(
-        "a trainer's memory, a third of the way and at the end", f"{early:8.2f} GB, {late:.2f} GB", late < 1.05 * early
-    )
+    by_epoch = one("long", 0, 0)["memory"]
+    sizes = ", ".join(f"{each:.2f}" for each in by_epoch)
+    yield Row("a trainer's memory after each epoch", f"{sizes} GB", by_epoch[-1] < 1.05 * by_epoch[len(by_epoch) // 2])
 
 
-def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
+def train(folder: Path, path: str, level: str, seed: str) -> dict[str, Any]:
     sweep, changes = example("strawberries")
     changes += [f"levels={sorted({0, int(level)})}", f"seeds={seed}"]
     if path == "stock":
@@ -56,6 +57,8 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
         model.SUBCLASSES.clear()
         model.TAKE_CONV_CFG.clear()
         changes.append("precision=fp32")
+    if path == "long":
+        changes.append(f"recipe.epochs={EPOCHS}")
     store, resident = open_store(folder), []
     plan, _ = plan_here(load_sweep(sweep, changes), store)
 
@@ -66,7 +69,7 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, float]:
     scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, threads=1, progress=progress))
     assert scores and scores["mask"]
     ap = {"box": scores["box"]["AP"] or 0, "mask": scores["mask"]["AP"] or 0}
-    return ap | {"early": resident[len(resident) // 3], "late": resident[-2]}
+    return ap | {"memory": [resident[epoch * plan.recipe.steps // EPOCHS] for epoch in range(1, EPOCHS + 1)]}
 
 
 if __name__ == "__main__":
