@@ -4,6 +4,7 @@ Also whether a trainer's memory is flat. Needs the strawberries in $NOISEKIT_TES
 """
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -66,7 +67,8 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, Any]:
         if phase == "train":
             resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e9)
 
-    scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, threads=1, progress=progress))
+    # Without checkpoints, each of which is a passing copy of the model and its optimizer.
+    scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, 1, math.inf, progress))
     assert scores and scores["mask"]
     ap = {"box": scores["box"]["AP"] or 0, "mask": scores["mask"]["AP"] or 0}
     return ap | {"memory": [resident[epoch * plan.recipe.steps // EPOCHS] for epoch in range(1, EPOCHS + 1)]}

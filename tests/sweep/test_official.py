@@ -16,7 +16,8 @@ from noisekit.pipelines.builtin import find_sweep
 from noisekit.store import open_store
 from noisekit.sweep import official
 from noisekit.sweep.local import plan_here
-from noisekit.sweep.paper import beside_paper
+from noisekit.sweep.paper import beside_agnew
+from noisekit.sweep.scoring import Scorer
 from tests.support.official import voc_xml, write_cityscapes, write_coco, write_picture, zip_each
 from tests.support.sweeps import noisekit, noisekit_json
 
@@ -149,7 +150,7 @@ def test_a_builtin_sweep_departs_from_the_paper_only_by_the_data_that_it_is_give
         epoch * 4,
         4,
     )
-    assert [line[:9] for line in beside_paper(plan, dataset.manifest, [], []).departures] == ["There are"] * 3
+    assert [line[:9] for line in beside_agnew(Scorer(dataset, plan), {}).departures] == ["There are"] * 3
 
 
 def run_both(tmp_path, dataset, overrides):

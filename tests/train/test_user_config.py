@@ -113,7 +113,7 @@ def test_a_configs_own_checkpoint_travels_as_safetensors(shapes, tmp_path, monke
     )
     plan, _ = plan_here(load_sweep(write_sweep(tmp_path, recipe="retina.py")), store := open_store(tmp_path / "store"))
     assert "mine.pth" not in json.dumps(plan.flat_recipe)
-    model = Training(Task(plan.recipe, 0, "fp32", shapes, backbone=read_backbone(store, plan))).model
+    model = Training(Task(plan.recipe, 0, "fp32", shapes, backbone=read_backbone(store, plan.recipe.backbone))).model
     assert (model.backbone.bn1.bias == 7).all()
 
 
