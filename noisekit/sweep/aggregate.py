@@ -1,9 +1,10 @@
 """The last step: fit and report on whatever results the store holds, and name those that it lacks."""
 
+import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -111,13 +112,13 @@ def aggregate(
         caveats=study.caveats,
         runs=[{**run.fields(), **result.scores} for run, result in collected.results.items()],
         missing=[run.fields() | asdict(failure) for run, failure in collected.missing.items()],
-        fits=study.fits,
-        saturating=list(study.saturating),
-        tolerance=list(study.tolerances),
+        fits=_rounded(study.fits),
+        saturating=_rounded(study.saturating),
+        tolerance=_rounded(study.tolerances),
         forecast=forecasting.rows(plan, study.outlooks),
-        refinement=study.refinement and dict(study.refinement),
+        refinement=_rounded(study.refinement),
         acceptance=msgspec.to_builtins(study.sheet),
-        paper=asdict(study.paper) if study.paper else None,
+        paper=_rounded(study.paper and asdict(study.paper)),
         report=store.uri(f"{plan.folder}/report/index.html"),
     )
     files = {f"report/{name}": data for name, data in report_files(study).items()} | csv_files(study)
@@ -126,6 +127,11 @@ def aggregate(
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(lambda name: store.put(f"{plan.folder}/{name}", files[name]), files))
     return summary, files
+
+
+def _rounded(figures: Any) -> Any:
+    """Linear algebra's last digits vary with the machine, and the same runs should give the same summary."""
+    return json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 10))
 
 
 def _sheet(study: Study, collected: Collected, labels: Annotations) -> Sheet | None:
