@@ -34,6 +34,11 @@ class StoppedError(NoisekitError):
     exit_status = 75
 
 
+def require_format(found: int, newest: int, where: object) -> None:
+    if found > newest:
+        raise InputError(f"{where} is in format {found}, and this noisekit reads up to {newest}. Upgrade noisekit.")
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The mend for a name that is not one of `known`."""
     names = list(known)

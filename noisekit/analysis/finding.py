@@ -38,7 +38,7 @@ def tolerance_words(tolerance: Tolerance, suffix: str = "") -> tuple[str, str]:
         for value in (tolerance["level"], tolerance["low"], tolerance["high"], tolerance["highest"])
     )
     if tolerance["at_least"]:
-        level = highest = f"{tolerance['highest']:g}"
+        level = f"{tolerance['highest']:g}"
         return f"at least {level}{suffix}", f"{level if tolerance['low'] == tolerance['highest'] else low} or more"
     return f"{level}{suffix}", f"{low} to {f'past {highest}' if high is None else high}"
 

@@ -11,7 +11,7 @@ import numpy as np
 from noisekit.data.annotations import Annotations
 from noisekit.data.polygons import Floats, Ints
 from noisekit.data.records import Coordinate, decode
-from noisekit.errors import InputError
+from noisekit.errors import InputError, require_format
 from noisekit.files import read_input
 from noisekit.noise import moves
 from noisekit.noise.base import Noise
@@ -47,10 +47,7 @@ def read_errors(path: Path) -> dict:
         audit = decode(read_input(path), _Audit, str(path))
     except InputError as error:
         raise InputError(f"{error}\nGive the audit.json that `noisekit audit` wrote.") from None
-    if audit.format > AUDIT_FORMAT:
-        raise InputError(
-            f"{path} is in format {audit.format}, and this noisekit reads up to {AUDIT_FORMAT}. Upgrade it."
-        )
+    require_format(audit.format, AUDIT_FORMAT, path)
     return msgspec.to_builtins(audit.errors)
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from noisekit.data.annotations import Annotations, clip_boxes, corners, from_corners
 from noisekit.data.pictures import Split
 from noisekit.data.polygons import Floats, Ints
-from noisekit.errors import DivergedError, InputError
+from noisekit.errors import DivergedError, InputError, require_format
 from noisekit.refine import weighing
 from noisekit.refine.edge_net import EdgeNet
 from noisekit.refine.llrn import Llrn
@@ -83,8 +83,7 @@ class Refiner:
         try:
             tensors = safetensors.torch.load(data)
             text = tensors.pop("card").numpy().tobytes()
-            if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-                raise InputError(f"{where} is in format {found}, and this noisekit reads up to {FORMAT}. Upgrade it.")
+            require_format(msgspec.json.decode(text, type=_Versioned).format, FORMAT, where)
             card = msgspec.json.decode(text, type=_Card)
             network = build_network(recipe := Recipe.model_validate(card.recipe), precision)
             network.load_state_dict(tensors)

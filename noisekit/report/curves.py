@@ -35,7 +35,9 @@ class Plotted:
 
     def chart(self, chart: Chart, kind: Kind, scores: Mapping[str, tuple[str, str | None]], fit: bool = False) -> Chart:
         """`scores` has each series' metric and class."""
-        curves = {(each["metric"], None): each for each in self.saturating if each["kind"] == kind}
+        curves: dict[tuple[str, str | None], Saturation] = {
+            (each["metric"], None): each for each in self.saturating if each["kind"] == kind
+        }
         return charts.against_level(
             chart,
             {name: points_of(self.results, kind, *score) for name, score in scores.items()},
@@ -43,7 +45,7 @@ class Plotted:
             lines_from=dict.fromkeys(scores, self.noise.smooth_from) if fit else None,
             smooth_from=self.noise.smooth_from,
             forecasts={name: points_of(self.forecasts, kind, *score) for name, score in scores.items()},
-            saturating={name: own for name, score in scores.items() for key, own in curves.items() if key == score},
+            saturating={name: curves[score] for name, score in scores.items() if score in curves},
         )
 
     def overall(self) -> Iterator[Chart]:

@@ -14,7 +14,7 @@ from noisekit.data.coco import CocoFile
 from noisekit.data.detections import Detections
 from noisekit.data.pictures import ExifRule
 from noisekit.data.records import decode
-from noisekit.errors import InputError
+from noisekit.errors import InputError, require_format
 from noisekit.files import read_input
 from noisekit.noise.replay import AUDIT_FORMAT, Errors
 from noisekit.report import gallery
@@ -34,8 +34,7 @@ Model = tuple[Annotations, Detections]  # test labels, and predictions on them
 
 def read_sheet(path: Path) -> sheet.Sheet:
     found = decode(read_input(path), sheet.Sheet, str(path))
-    if found.format > 1:
-        raise InputError(f"{path} is in format {found.format}, and this noisekit reads up to 1. Upgrade noisekit.")
+    require_format(found.format, sheet.FORMAT, path)
     return found
 
 

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from noisekit.errors import InputError, NoisekitError
+from noisekit.errors import NoisekitError, require_format
 from noisekit.store import Store
 
 FORMAT = 1
@@ -22,9 +22,7 @@ def encode(document: Any) -> bytes:
 
 def decode(data: bytes, shape: type[T], where: str) -> T:
     try:
-        found = msgspec.json.decode(data, type=_Versioned).format
-        if found > FORMAT:
-            raise InputError(f"{where} is in format {found}, and this noisekit reads up to {FORMAT}. Upgrade noisekit.")
+        require_format(msgspec.json.decode(data, type=_Versioned).format, FORMAT, where)
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise NoisekitError(f"{where} is damaged ({error}). Delete it and run again.") from None

@@ -19,6 +19,7 @@ from noisekit.evaluate.bootstrap import draw_weights
 from noisekit.evaluate.scores import KINDS, Kind
 from noisekit.noise import Draws, Noise, add_noise
 
+FORMAT = 1
 FEWEST_AUDITED = 50
 FEWEST_IMAGES = 10
 SIMULATED = 2000  # objects of each size, at most
@@ -47,7 +48,7 @@ class Sheet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     uncovered: list[tuple[Kind, Size]] = []  # objects for which no level was shown to be safe
     basis: str = ""
     notes: list[str] = []
-    format: int = 1
+    format: int = FORMAT
 
 
 class Verdict(TypedDict):
