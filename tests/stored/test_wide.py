@@ -1,0 +1,61 @@
+"""The wider sample of what release 0.1.0 left with users. Never write the zip file again; add another."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from noisekit import api
+from noisekit.data.coco import read_coco
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("format-1-wide.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def changes_of(name):
+    return [f"name={name}", *read("sweeps.json")[name]]
+
+
+@pytest.mark.parametrize("name", ["mix", "replay", "built-in"])
+def test_a_sweep_reports_what_it_did_and_is_not_trained_again(name):
+    (stored,) = Path("store/sweeps", name).glob("*/summary.json")
+    assert api.report(name, store="store")["runs"] == read(stored)["runs"]
+    preview = api.dry_run("sweep.yaml", store="store", overrides=changes_of(name))
+    assert {run["needs"] for run in preview["runs"]} == {"nothing"}
+
+
+@pytest.mark.slow
+def test_a_builtin_recipes_weights_predict_again():
+    (run,) = api.dry_run("sweep.yaml", store="store", overrides=changes_of("built-in"))["runs"]
+    (path,) = Path("store/runs", run["digest"]).glob("predictions/*.json")
+    before = [each["score"] for each in read(path)["annotations"]]
+    path.unlink()
+    shutil.rmtree(path.parents[1] / "scores")
+    api.run("sweep.yaml", store="store", overrides=changes_of("built-in"))
+    after = [each["score"] for each in read(path)["annotations"]]
+    assert len(before) > 20
+    assert sorted(after)[-20:] == pytest.approx(sorted(before)[-20:], abs=0.002)
+
+
+def test_a_refiner_moves_boxes_as_it_did():
+    api.refine_apply("boxes.refiner", "loose.json", "again.json", images="test")
+    loose, before, after = (read_coco(Path(f"{name}.json")).labels.boxes for name in ("loose", "refined", "again"))
+    assert np.abs(before - loose).mean() > 2
+    assert np.abs(after - before).mean() < 0.5  # a CPU with bf16 rounds otherwise
+
+
+def test_an_acceptance_sheet_gives_its_verdict_and_an_audit_its_figures():
+    stored = read("audit.json")
+    audit = api.audit("train.json", "sloppy.json", spec="acceptance.json")
+    assert audit["verdict"]["outcome"] == stored["verdict"]["outcome"] == "fail"
+    for kind in ("box", "mask"):
+        assert {name: audit[kind][name] for name in stored[kind]} == pytest.approx(stored[kind])
