@@ -18,7 +18,7 @@ export SWEEP CRON
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo run submit schedule status logs report image push cluster-up deploy s3-keys render \
-	test test-cluster test-image bench bench-gpu lint format pins
+	test test-cluster test-installed test-image bench bench-gpu lint format pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -79,6 +79,9 @@ test: $(READY) ## Run the tests, with real training and a real MinIO server
 
 test-cluster: $(READY) ## Test on a real API server, scheduler and Argo controller (Linux)
 	$(BIN)/python -m tests.cluster.launch $(ARGS)
+
+test-installed: $(READY) ## Install the wheel with pip's newest packages, and run every verb from there (Linux)
+	$(BIN)/python -m tests.installed.launch $(ARGS)
 
 test-image: $(READY) ## Build the image with buildah, and train in it (Debian, as root)
 	$(BIN)/pytest tests/image $(ARGS)

@@ -1,7 +1,9 @@
 """Failures that noisekit can explain. Each has the exit status that the command line gives it."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class NoisekitError(Exception):
@@ -32,6 +34,27 @@ class StoppedError(NoisekitError):
     """A run was asked to stop, and has saved its place."""
 
     exit_status = 75
+
+
+def describe(error: BaseException) -> str:
+    """One line. For an error that noisekit did not expect, that is its type, and where it arose."""
+    if isinstance(error, NoisekitError):
+        return str(error)
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    frames = traceback.extract_tb(error.__traceback__)
+    if not frames:
+        return text
+    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parent)]
+    caller = f", called from {_place(ours[-1])}" if ours and ours[-1] is not frames[-1] else ""
+    return f"{text} (in {_place(frames[-1])}{caller})"
+
+
+def _place(frame: traceback.FrameSummary) -> str:
+    """A report may be passed on, so a file is named from its package down, without the user's own folders."""
+    path = Path(frame.filename)
+    packages = [folder for folder in path.parents if (folder / "__init__.py").is_file()]
+    name = path.relative_to(packages[-1].parent).as_posix() if packages else path.name
+    return f"{frame.name} at {name}:{frame.lineno}"
 
 
 def require_format(found: int, newest: int, where: object) -> None:

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import BinaryIO
 import msgspec
 
 from noisekit.errors import InputError
+from noisekit.temporary import partial_path
 
-PARTIAL = ".noisekit-partial"
 MAX_INPUT_BYTES = 4 * 2**30
 
 
@@ -32,42 +31,24 @@ def read_input(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
 
 
 @contextmanager
-def write_whole(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
-    """Open a file that appears at `path` complete or not at all.
-
-    Without `replace`, the first writer wins and the others get FileExistsError.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        (os.replace if replace else os.link)(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def require_output(path: Path, *inputs: Path) -> None:
-    """A file that the user asks for may not be one of the files that it is made from."""
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is also the input, which would be lost. Choose another name for the output.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a plain file. Name a file for the output.")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{path}: cannot write it, since {folder} is not a folder that may be written to.")
+def write_durably(path: Path) -> Iterator[BinaryIO]:
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextmanager
-def writing_output(path: Path, *inputs: Path) -> Iterator[BinaryIO]:
-    require_output(path, *inputs)
+def write_whole(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that appears at `path` complete or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(path.parent)
     try:
-        with write_whole(path.resolve()) as file:
+        with write_durably(partial) as file:
             yield file
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def sha256(data: bytes) -> str:

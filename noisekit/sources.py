@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,8 @@ from noisekit.data.formats import Format, read_annotations
 from noisekit.data.formats.draft import Source
 from noisekit.errors import InputError
 from noisekit.files import require_size
-from noisekit.store import THREADS, Entry, MissingKeyError, Store, open_store
+from noisekit.outputs import LISTING, is_signed, parse_listing
+from noisekit.store import DEFAULT_STORE, THREADS, Entry, MissingKeyError, Store, open_store
 
 # A folder of labels, and the folder that holds their images in that format's usual layout.
 IMAGE_FOLDERS = {"labels": "images", "Annotations": "JPEGImages", "gtFine": "leftImg8bit"}
@@ -63,6 +65,7 @@ class ZipFolder(Store):
 
     def __init__(self, holder: Store, name: str, inner: str) -> None:
         self.where, self.prefix = holder.uri(name), f"{inner}/" if inner else ""
+        self.local_archive = holder.path(name)
         try:
             self.archive = zipfile.ZipFile(holder.path(name) or io.BufferedReader(_RemoteFile(holder, name), 2**18))
         except (zipfile.BadZipFile, OSError) as error:
@@ -72,6 +75,9 @@ class ZipFolder(Store):
 
     def uri(self, key: str = "") -> str:
         return f"{self.where}/{self.prefix}{key}".rstrip("/")
+
+    def file_of(self, key: str) -> Path | None:
+        return self.local_archive
 
     def get(self, key: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
@@ -140,6 +146,36 @@ def usual_images(annotations: str, near: Store | None = None) -> str:
     return folder
 
 
+class _InputFolder:
+    """A folder as a reader sees it: without noisekit's pages and store, and with a note of each file that is read."""
+
+    def __init__(self, folder: Store, files_read: set[Path]) -> None:
+        self.folder = folder
+        self.files_read = files_read
+
+    def uri(self, key: str = "") -> str:
+        return self.folder.uri(key)
+
+    def exists(self, key: str) -> bool:
+        return self.folder.exists(key)
+
+    def get(self, key: str) -> bytes:
+        if path := self.folder.file_of(key):
+            self.files_read.add(path)
+        return self.folder.get(key)
+
+    def list(self) -> dict[str, Entry]:
+        entries = {key: entry for key, entry in self.folder.list().items() if DEFAULT_STORE not in key.split("/")}
+        for listing in [key for key in entries if key.rpartition("/")[2] == LISTING]:
+            for name, _ in parse_listing(self.folder.get(listing)):
+                entries.pop(listing.removesuffix(LISTING) + name, None)
+        return entries
+
+    def is_output(self, key: str) -> bool:
+        path = self.folder.path(key)
+        return path is not None and key.lower().endswith(".json") and is_signed(path)
+
+
 def read_labels(
     annotations: str | Path, images: str | Path | None = None, chosen: Format | None = None, near: Store | None = None
 ) -> CocoFile:
@@ -151,13 +187,24 @@ def read_labels(
     if file:
         require_size(folder.size(file), annotations)
     parent = _split(location)[0]
+    files_read: set[Path] = set()
+    labels = _InputFolder(folder, files_read)
     source = Source(
-        folder,
+        labels,
         file,
-        images=lambda: open_folder(images or usual_images(str(annotations), near), near),
-        above=lambda: [open_folder(each, near) for each in (parent, _split(parent)[0])],
+        images=lambda: _InputFolder(open_folder(images or usual_images(str(annotations), near), near), files_read),
+        above=lambda: [_InputFolder(open_folder(each, near), files_read) for each in (parent, _split(parent)[0])],
+        is_output=labels.is_output,
     )
-    return read_annotations(source, chosen)
+    read = read_annotations(source, chosen)
+    return replace(read, read_from=frozenset(files_read))
+
+
+def image_files(images: str | Path, labels: Annotations) -> list[Path]:
+    """The files on this machine that hold the labels' images."""
+    folder = open_folder(images)
+    names, _ = pictures.match_files(labels.images, folder.list(), str(images), optional=True)
+    return [path for name in names if name and (path := folder.file_of(name))]
 
 
 class _StoredPicture(NamedTuple):

@@ -1,6 +1,7 @@
 """A folder or an S3 prefix, behind one small interface. Every write is all or nothing."""
 
 import os
+import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -8,8 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from noisekit import exclusive, temporary
 from noisekit.errors import InputError, NoisekitError
-from noisekit.files import PARTIAL, write_whole
+from noisekit.files import write_whole
 
 DEFAULT_STORE = "noisekit-store"
 THREADS = 16  # for requests in parallel
@@ -56,6 +58,37 @@ class Store(ABC):
     def path(self, key: str) -> Path | None:
         """Where a key can be read in place, if it can."""
         return None
+
+    def file_of(self, key: str) -> Path | None:
+        """The file on this machine that holds a key, if one does."""
+        return self.path(key)
+
+    def tidy(self, folder: str) -> None:
+        """Remove what killed writers left under a folder. Only a file system has such leftovers."""
+        return
+
+    def require_safe_commits(self) -> None:
+        """Refuse a store in which a finished training could not be committed, or could be overwritten."""
+        key = f"runs/probe-{secrets.token_hex(8)}"
+        self.put(key, b"any place takes a new file")
+        try:
+            self.put(key, b"a checkpoint")
+            self.delete([key])
+            self.create(key, b"first")
+            self.create(key, b"second")
+            cause = None if self.get(key) == b"first" else "a second writer replaced the first one's file"
+        except NoisekitError as error:
+            if self.path(key) is None:  # S3 may only be out of reach for now
+                raise
+            cause = str(error).rstrip(".")
+        finally:
+            with suppress(NoisekitError):
+                self.delete([key])
+        if cause:
+            raise InputError(
+                f"{self.uri()} cannot hold a store, since results could not be committed safely there ({cause}). "
+                "Use a folder on another file system, or S3 itself in place of a mounted bucket."
+            )
 
     def beside(self, uri: str) -> "Store":
         """Another place, on the same S3 server if it is on S3."""
@@ -104,8 +137,11 @@ class FolderStore(Store):
             file.write(data)
 
     def create(self, key: str, data: bytes) -> None:
-        with self._explained(key), suppress(FileExistsError), write_whole(self.path(key), replace=False) as file:
-            file.write(data)
+        with self._explained(key):
+            exclusive.create(self.path(key), data)
+
+    def tidy(self, folder: str) -> None:
+        temporary.tidy_folder(self.path(folder), deep=True)
 
     def exists(self, key: str) -> bool:
         with self._explained(key):
@@ -122,18 +158,18 @@ class FolderStore(Store):
                 children.clear()
                 continue
             seen.add(real)
-            children.sort()
+            children[:] = sorted(name for name in children if not name.endswith((temporary.PARTIAL, exclusive.CLAIM)))
             base = Path(parent).relative_to(top).as_posix() + "/"
             for name in names:
                 with suppress(FileNotFoundError):  # a broken link, or a file that was just deleted
-                    if not name.endswith(PARTIAL):
+                    if not name.endswith(temporary.PARTIAL):
                         entries[(base + name).removeprefix("./")] = Entry(Path(parent, name).stat().st_size, None)
         return entries
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             with self._explained(key):
-                self.path(key).unlink(missing_ok=True)
+                exclusive.delete(self.path(key))
 
 
 class S3Store(Store):

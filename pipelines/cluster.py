@@ -109,6 +109,12 @@ class Cluster:
             raise self._not_deployed() from None
         return sorted(found, key=lambda each: each["metadata"]["creationTimestamp"], reverse=True)
 
+    def cron_workflows(self, selector: str) -> list[Object]:
+        try:
+            return self._argo("list", "cronworkflows", label_selector=selector)["items"]
+        except KeyError:
+            raise self._not_deployed() from None
+
     def cron_workflow(self, name: str) -> Object | None:
         try:
             return self._argo("get", "cronworkflows", name)
@@ -118,15 +124,14 @@ class Cluster:
     def put_cron_workflow(self, manifest: Object) -> None:
         if old := self.cron_workflow(name := manifest["metadata"]["name"]):
             _require_ours(old)
-            self._argo("replace", "cronworkflows", name, old | {"spec": manifest["spec"]})
+            annotations = old["metadata"].get("annotations", {}) | manifest["metadata"].get("annotations", {})
+            metadata = old["metadata"] | {"annotations": annotations}
+            self._argo("replace", "cronworkflows", name, old | {"metadata": metadata, "spec": manifest["spec"]})
         else:
             self._argo("create", "cronworkflows", manifest)
 
     def delete_cron_workflow(self, name: str) -> None:
         """Its workflows stay, so a rerun that is under way finishes."""
-        if not (old := self.cron_workflow(name)):
-            raise InputError(f"There is no schedule {name} in {self.namespace}.")
-        _require_ours(old)
         self._argo("delete", "cronworkflows", name, propagation_policy="Orphan")
 
     def pods(self, workflow: str) -> list[Object]:

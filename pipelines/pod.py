@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from noisekit.errors import NoisekitError
+from noisekit import outputs
+from noisekit.errors import describe
 from noisekit.pipelines.names import PROGRESS_TOTAL
 from noisekit.sweep.datasets import Dataset
 from noisekit.sweep.plan import Plan, Run
@@ -22,10 +23,12 @@ class Outputs:
     def __init__(self, folder: Path | None) -> None:
         self.folder, self._progress = folder, 0
 
-    def write(self, name: str, value: str | bytes) -> None:
+    def write(self, name: str, value: str) -> None:
+        self.write_all({name: value.encode()})
+
+    def write_all(self, files: dict[str, bytes]) -> None:
         if self.folder:
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(value if isinstance(value, bytes) else value.encode())
+            outputs.Outputs().write_folder(self.folder, files)
 
     def outcome(self, text: str) -> None:
         """One line for `noisekit status` and the UI. Braces are spaced, so that Argo never reads a name as a tag."""
@@ -36,7 +39,7 @@ class Outputs:
         try:
             yield
         except Exception as error:
-            self.outcome(str(error) if isinstance(error, NoisekitError) else repr(error))
+            self.outcome(describe(error))
             raise
 
     def planned(self, plan: Plan, dataset: Dataset, runs: list[Run]) -> None:

@@ -1,5 +1,6 @@
 """An overlay's `cluster.yaml` as the kustomize component that applies it."""
 
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import yaml
@@ -17,6 +18,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def is_rendered(path: Path) -> bool:
+    return path.read_bytes().startswith(HEADER.strip().encode())
 
 
 def to_yaml(manifest: Manifest) -> str:
@@ -53,6 +58,6 @@ def render(settings: Settings) -> dict[str, str]:
         "kustomization.yaml": component,
         "workflow-template.yaml": workflow_template(settings),
         "artifact-repositories.yaml": _artifact_repository(settings),
-        "cron-workflow.example.yaml": cron_workflow("demo", "demo", "0 2 * * 6", "UTC", 5),
+        "cron-workflow.example.yaml": cron_workflow("demo", "demo", "demo", "0 2 * * 6", "UTC", 5),
     }
     return {name: HEADER + to_yaml(manifest) for name, manifest in manifests.items()}

@@ -4,30 +4,40 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from noisekit.errors import InputError
 from noisekit.files import digest
-from noisekit.pipelines.builtin import find_sweep
+from noisekit.pipelines import builtin
 from noisekit.store import Store
 from noisekit.sweep import documents, typed_yaml
+from noisekit.sweep.origin import Origin, Request
 from noisekit.sweep.schema import Sweep, slug
 
 _KEY = re.compile(r"sweeps/[a-z0-9-]+/requests/[0-9a-f]+\.json")
 
 
-def request_key(sweep: Sweep) -> str:
-    return f"sweeps/{slug(sweep.name)}/requests/{digest(sweep.model_dump(mode='json'))}.json"
+class _Stored(msgspec.Struct):
+    sweep: dict[str, Any]
+    origin: Origin | None = None
 
 
-def save_request(store: Store, sweep: Sweep) -> None:
-    documents.write(store, request_key(sweep), {"sweep": sweep.model_dump(mode="json", exclude_defaults=True)})
+def request_key(request: Request) -> str:
+    content = digest([request.sweep.model_dump(mode="json"), request.origin])
+    return f"sweeps/{slug(request.sweep.name)}/requests/{content}.json"
 
 
-def find_request(store: Store, sweep: str, overrides: Iterable[str] = ()) -> Sweep:
+def save_request(store: Store, request: Request) -> None:
+    sweep = request.sweep.model_dump(mode="json", exclude_defaults=True)
+    documents.write(store, request_key(request), _Stored(sweep, request.origin))
+
+
+def find_request(store: Store, sweep: str, overrides: Iterable[str] = ()) -> Request:
     """A key in the store, a built-in name, or a path."""
     if not _KEY.fullmatch(sweep):
-        return find_sweep(sweep, overrides)
+        return builtin.find_request(sweep, overrides)
     if not store.exists(sweep):
         raise InputError(f"{store.uri(sweep)} does not exist. Submit the sweep again.")
-    document = documents.read(store, sweep, dict[str, Any])["sweep"]
-    typed_yaml.override(document, overrides)
-    return typed_yaml.validate(Sweep, document, store.uri(sweep))
+    stored = documents.read(store, sweep, _Stored)
+    typed_yaml.override(stored.sweep, overrides)
+    return Request(typed_yaml.validate(Sweep, stored.sweep, store.uri(sweep)), stored.origin)

@@ -11,9 +11,10 @@ from contextlib import suppress
 from typing import TypedDict
 
 from noisekit.errors import InputError, NoisekitError
-from noisekit.pipelines import names
+from noisekit.pipelines import names, ownership
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.pipelines.submit import ui_url
+from noisekit.sweep.lookup import Reference
 
 ENDED = ("Succeeded", "Failed", "Error")
 POLL_SECONDS = 3
@@ -41,23 +42,6 @@ class Status(TypedDict):
 
 def _parameters(holder: Object | None) -> dict[str, str]:
     return {each["name"]: each.get("value", "") for each in (holder or {}).get("parameters", ())}
-
-
-def latest_workflow(cluster: Cluster, slug: str) -> Object:
-    """The newest, unless that only waits for an older one. One from the UI's form has no label, only its parameter."""
-    own = [
-        each
-        for each in cluster.workflows()
-        if slug
-        in (
-            each["metadata"].get("labels", {}).get(names.SWEEP_LABEL),
-            _parameters(each["spec"].get("arguments")).get("sweep"),
-        )
-    ]
-    if not own:
-        mend = "It is scheduled, but has not fired yet." if cluster.cron_workflow(slug) else "Submit it first."
-        raise InputError(f"The namespace {cluster.namespace} has no workflow of {slug}. {mend}")
-    return next((each for each in own if each.get("status", {}).get("phase") == "Running"), own[0])
 
 
 def _nodes(workflow: Object) -> dict[str, Object]:
@@ -124,7 +108,8 @@ def status(cluster: Cluster, workflow: Object) -> Status:
         )
     metadata, state = workflow["metadata"], workflow.get("status", {})
     slug = metadata.get("labels", {}).get(names.SWEEP_LABEL)
-    cron = cluster.cron_workflow(slug) if slug else None
+    origin = ownership.origin_of(workflow)
+    cron = ownership.find_schedule(cluster, Reference(slug, origin=origin)) if slug and origin else None
     return Status(
         workflow=metadata["name"],
         phase=state.get("phase", "Pending"),

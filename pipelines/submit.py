@@ -7,15 +7,17 @@ from typing import Any, TypedDict
 
 from noisekit.errors import InputError
 from noisekit.files import digest
-from noisekit.pipelines import workflow
+from noisekit.pipelines import ownership, workflow
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.pipelines.requests import request_key, save_request
 from noisekit.pipelines.settings import Settings
 from noisekit.refine.recipes import RECIPES as REFINERS
 from noisekit.sources import read_labels
 from noisekit.sweep import documents, ingest, local
+from noisekit.sweep.lookup import Reference
+from noisekit.sweep.origin import Request
 from noisekit.sweep.plan import make_plan, stage_backbone
-from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Holdout, Sweep, slug
+from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Holdout, slug
 from noisekit.sweep.summary import Preview
 
 _CRON_RANGES: tuple[Any, ...] = (
@@ -37,11 +39,12 @@ class Submission(TypedDict):
     manifest: Object
 
 
-def _stage(sweep: Sweep, cluster: Cluster, write: bool) -> tuple[str, Submission]:
+def _stage(request: Request, cluster: Cluster, write: bool) -> tuple[str, Submission]:
     """Put all that the pods need in the store, and return the key that leads to it.
 
     Local files are frozen as they are now. Names and s3:// URIs stay, so that a rerun resolves them afresh.
     """
+    sweep = request.sweep
     settings = cluster.settings
     store = settings.open_store()
     store.exists("names")  # a missing bucket or wrong credentials fail here, and not in a pod
@@ -66,12 +69,13 @@ def _stage(sweep: Sweep, cluster: Cluster, write: bool) -> tuple[str, Submission
         images = preview["images"]["train"]
         if locations:
             sweep = sweep.model_copy(update={"dataset": DatasetSource(name=dataset.digest)})
+    request = request._replace(sweep=sweep)
     if write:
         stage_backbone(store, sweep.recipe.blueprint.backbone)
         stage_backbone(store, REFINERS[sweep.refine.recipe].backbone if sweep.refine else None)
-        save_request(store, sweep)
+        save_request(store, request)
     runs, notices = sweep.runs_per_seed * len(sweep.seeds), _gpu_notices(cluster, settings)
-    return request_key(sweep), Submission(
+    return request_key(request), Submission(
         name=None, url=None, runs=runs, training_images=images, preview=preview, notices=notices, manifest={}
     )
 
@@ -88,9 +92,9 @@ def _gpu_notices(cluster: Cluster, settings: Settings) -> list[str]:
     return []
 
 
-def submit(sweep: Sweep, cluster: Cluster, *, dry_run: bool = False) -> Submission:
-    key, submission = _stage(sweep, cluster, not dry_run)
-    submission["manifest"] = workflow.workflow(slug(sweep.name), key)
+def submit(request: Request, cluster: Cluster, *, dry_run: bool = False) -> Submission:
+    key, submission = _stage(request, cluster, not dry_run)
+    submission["manifest"] = workflow.workflow(slug(request.sweep.name), key, request.origin)
     if not dry_run:
         name = submission["name"] = cluster.create_workflow(submission["manifest"])["metadata"]["name"]
         submission["url"] = ui_url(cluster, "workflows", name)
@@ -98,16 +102,20 @@ def submit(sweep: Sweep, cluster: Cluster, *, dry_run: bool = False) -> Submissi
 
 
 def schedule(
-    sweep: Sweep, cluster: Cluster, cron: str, timezone: str, max_seeds: int, *, dry_run: bool = False
+    request: Request, cluster: Cluster, cron: str, timezone: str, max_seeds: int, *, dry_run: bool = False
 ) -> Submission:
     check_schedule(cron, timezone)
+    sweep = request.sweep
     if not 1 <= max_seeds <= MAX_RUNS // sweep.runs_per_seed:
         raise InputError(f"--max-seeds must be from 1 to {MAX_RUNS // sweep.runs_per_seed} for this many levels.")
-    key, submission = _stage(sweep, cluster, not dry_run)
-    submission["manifest"] = workflow.cron_workflow(slug(sweep.name), key, cron, timezone, max_seeds)
+    key, submission = _stage(request, cluster, not dry_run)
+    name = ownership.schedule_name(cluster, Reference(slug(sweep.name), origin=request.origin))
+    submission["manifest"] = workflow.cron_workflow(
+        name, slug(sweep.name), key, cron, timezone, max_seeds, request.origin
+    )
     if not dry_run:
         cluster.put_cron_workflow(submission["manifest"])
-        name = submission["name"] = slug(sweep.name)
+        submission["name"] = name
         submission["url"] = ui_url(cluster, "cron-workflows", name)
     return submission
 

@@ -8,6 +8,7 @@ Pods call the same steps as a local run, and talk through the store. Argo carrie
 import json
 from typing import Any
 
+import msgspec
 from hera.workflows import (
     DAG,
     Container,
@@ -24,6 +25,7 @@ from hera.workflows import models as m
 from noisekit.errors import DivergedError, IncompleteError, InputError
 from noisekit.pipelines import names
 from noisekit.pipelines.settings import Settings
+from noisekit.sweep.origin import BUILT_IN, Origin
 
 USER = 10001  # as in images/Dockerfile
 OUTPUTS = "/tmp/outputs"
@@ -189,19 +191,22 @@ def workflow_template(settings: Settings) -> Manifest:
     return template
 
 
-def _of_sweep(slug: str, sweep: str, max_seeds: int) -> dict[str, Any]:
+def _of_sweep(slug: str, sweep: str, max_seeds: int, origin: Origin | None = None) -> dict[str, Any]:
     """The mutex keeps workflows of one sweep from paying for the same runs twice."""
+    is_users = origin is not None and origin.project != BUILT_IN
+    mutex = f"noisekit-{slug}-{origin.project[:6]}" if origin and is_users else f"noisekit-{slug}"
     return {
         "labels": {names.SWEEP_LABEL: slug},
+        "annotations": {names.ORIGIN_ANNOTATION: msgspec.json.encode(origin).decode()} if origin else None,
         "workflow_template_ref": m.WorkflowTemplateRef(name=names.TEMPLATE),
         "arguments": {"sweep": sweep, "max-seeds": str(max_seeds)},
-        "synchronization": m.Synchronization(mutexes=[m.Mutex(name=f"noisekit-{slug}")]),
+        "synchronization": m.Synchronization(mutexes=[m.Mutex(name=mutex)]),
     }
 
 
-def workflow(slug: str, sweep: str) -> Manifest:
+def workflow(slug: str, sweep: str, origin: Origin | None = None) -> Manifest:
     """`sweep` is a built-in name or a key in the store."""
-    return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, 0)).to_dict()
+    return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, 0, origin)).to_dict()
 
 
 def data_workflow(name: str, request: str) -> Manifest:
@@ -210,16 +215,19 @@ def data_workflow(name: str, request: str) -> Manifest:
     return Workflow(generate_name=f"{name}-", entrypoint="data", **own).to_dict()
 
 
-def cron_workflow(slug: str, sweep: str, cron: str, timezone: str, max_seeds: int) -> Manifest:
+def cron_workflow(
+    name: str, slug: str, sweep: str, cron: str, timezone: str, max_seeds: int, origin: Origin | None = None
+) -> Manifest:
     manifest = CronWorkflow(
-        name=slug,
+        name=name,
         schedules=[cron],
         timezone=timezone,
         concurrency_policy="Forbid",
         starting_deadline_seconds=600,
         successful_jobs_history_limit=5,
         failed_jobs_history_limit=5,
-        **_of_sweep(slug, sweep, max_seeds),
+        **_of_sweep(slug, sweep, max_seeds, origin),
     ).to_dict()
-    manifest["spec"]["workflowMetadata"] = {"labels": {names.SWEEP_LABEL: slug}}
+    passed_on = manifest["metadata"].keys() & {"labels", "annotations"}
+    manifest["spec"]["workflowMetadata"] = {key: dict(manifest["metadata"][key]) for key in sorted(passed_on)}
     return manifest

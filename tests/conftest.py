@@ -17,7 +17,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # No test may reach a real account, cluster or store.
-for name in [name for name in os.environ if name.startswith(("AWS_", "NOISEKIT_")) and name != "NOISEKIT_TEST_DATA"]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "NOISEKIT_")) and "_TEST_" not in name]:
     del os.environ[name]
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from noisekit.errors import InputError
 from noisekit.sweep import MAX_SEEDS
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def submit(
     """Check a sweep, upload what the cluster's store lacks, and start its workflow."""
     from noisekit.pipelines import builtin, cluster, submit
 
-    return submit.submit(builtin.find_sweep(sweep, overrides), cluster.Cluster(namespace, context), dry_run=dry_run)
+    return submit.submit(builtin.find_request(sweep, overrides), cluster.Cluster(namespace, context), dry_run=dry_run)
 
 
 def schedule(
@@ -41,22 +42,26 @@ def schedule(
     """Rerun a sweep on a schedule, with one more seed each time. Replaces the sweep's earlier schedule."""
     from noisekit.pipelines import builtin, cluster, submit
 
-    found = builtin.find_sweep(sweep, overrides)
+    found = builtin.find_request(sweep, overrides)
     return submit.schedule(found, cluster.Cluster(namespace, context), cron, timezone, max_seeds, dry_run=dry_run)
 
 
 def unschedule(sweep: str | Path, *, namespace: str | None = None, context: str | None = None) -> None:
-    from noisekit.pipelines import builtin, cluster
+    from noisekit.pipelines import builtin, cluster, ownership
 
-    cluster.Cluster(namespace, context).delete_cron_workflow(builtin.find_slug(sweep))
+    reached = cluster.Cluster(namespace, context)
+    cron = ownership.find_schedule(reached, builtin.find_reference(sweep))
+    if cron is None:
+        raise InputError(f"There is no schedule of {sweep} in {reached.namespace}.")
+    reached.delete_cron_workflow(cron["metadata"]["name"])
 
 
 def status(sweep: str | Path, *, namespace: str | None = None, context: str | None = None) -> Status:
     """Each step of the sweep's latest workflow."""
-    from noisekit.pipelines import builtin, cluster, status
+    from noisekit.pipelines import builtin, cluster, ownership, status
 
     reached = cluster.Cluster(namespace, context)
-    return status.status(reached, status.latest_workflow(reached, builtin.find_slug(sweep)))
+    return status.status(reached, ownership.latest_workflow(reached, builtin.find_reference(sweep)))
 
 
 def wait(
@@ -82,7 +87,7 @@ def logs(
     context: str | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Pairs of a step and a line, from the pods of the sweep's latest workflow."""
-    from noisekit.pipelines import builtin, cluster, status
+    from noisekit.pipelines import builtin, cluster, ownership, status
 
     reached = cluster.Cluster(namespace, context)
-    return status.logs(reached, status.latest_workflow(reached, builtin.find_slug(sweep)), step, follow=follow)
+    return status.logs(reached, ownership.latest_workflow(reached, builtin.find_reference(sweep)), step, follow=follow)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from noisekit.analysis import KEEP
 from noisekit.analysis.audit import MIN_IOU
-from noisekit.api.shared import noise_options, own_folder, read, read_truth, write_page
+from noisekit.api.shared import check_page, noise_options, own_folder, read, read_truth, write_page
 from noisekit.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,15 +30,23 @@ def check(
 
 
 def convert(
-    source: str | Path, target: str | Path, *, images: str | Path | None = None, format: Format | None = None
+    source: str | Path,
+    target: str | Path,
+    *,
+    images: str | Path | None = None,
+    format: Format | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """Write annotations of any format that noisekit reads as a clean COCO file."""
     from noisekit.data.clean import clean_coco
-    from noisekit.files import writing_output
+    from noisekit.outputs import Outputs
 
+    outputs = Outputs(source, images, force=force)
+    outputs.check_file(Path(target))
     file = read(source, images, format)
-    with writing_output(Path(target), Path(source), Path(file.name)) as output:
-        output.write(clean_coco(file))
+    outputs.protect(file.read_from)
+    with outputs.json_file(Path(target)) as write:
+        write(clean_coco(file))
     return {"images": len(file.labels.images), "objects": len(file.labels), "repairs": file.repairs}
 
 
@@ -51,17 +59,21 @@ def noise(
     seed: int = 0,
     audit: str | Path | None = None,
     annotators: Iterable[Mapping[str, Any]] = (),
+    force: bool = False,
 ) -> dict[str, Any]:
     """Write a noised copy of a COCO file, with its order, ids and extra keys.
 
     `replay` takes an `audit`, and `mix` may take `annotators`, each with a noise, a level and a share.
     """
     from noisekit.data.coco import Edit, rewrite_coco
-    from noisekit.files import writing_output
     from noisekit.noise import Draws, make_noise, noised_chunks
+    from noisekit.outputs import Outputs
 
+    outputs = Outputs(source, audit, force=force)
+    outputs.check_file(Path(target))
     chosen = make_noise(noise, level, noise_options(noise, audit, annotators))
     file = read(source)
+    outputs.protect(file.read_from)
     if chosen.changes == ("segmentation",) and not file.labels.is_segmented:
         raise InputError(f"{noise} noise changes only masks, and {source} has none.")
     done = {"objects": len(file.records), "noised": 0, "left_out": 0}
@@ -73,8 +85,8 @@ def noise(
 
     # Exports often list a parent class that has no objects, and no annotator would choose that.
     labels = file.labels.with_used_classes() if "category_id" in chosen.changes else file.labels
-    with writing_output(Path(target), Path(source), Path(file.name)) as output:
-        rewrite_coco(file, map(counted, noised_chunks(chosen, labels, Draws(seed))), output)
+    with outputs.json_file(Path(target)) as write:
+        rewrite_coco(file, map(counted, noised_chunks(chosen, labels, Draws(seed))), write)
     return done
 
 
@@ -98,9 +110,11 @@ def forecast(
     audit: str | Path | None = None,
     annotators: Iterable[Mapping[str, Any]] = (),
     out: str | Path | None = None,
+    force: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> dict[str, Any]:
     """AP against noise, from a clean model's results. `anchors` are results of models trained at other levels."""
+    from noisekit.outputs import Outputs
     from noisekit.standalone.forecast import forecast
 
     options, paths = (
@@ -108,8 +122,12 @@ def forecast(
         {float(at): Path(path) for at, path in (anchors or {}).items()},
     )
     wanted = [float(level) + 0 for level in levels]
-    summary, files = forecast(read_truth(truth), Path(results), noise, options, wanted, paths, keep, progress)
-    return summary | {"report": write_page(files, out or own_folder(f"forecast-{noise}", files["forecast.csv"]))}
+    file = read_truth(truth)
+    outputs = Outputs(*file.read_from, results, audit, *paths.values(), force=force)
+    check_page(outputs, "forecast", out)
+    summary, files = forecast(file, Path(results), noise, options, wanted, paths, keep, progress)
+    folder = out or own_folder(f"forecast-{noise}", files["forecast.csv"])
+    return summary | {"report": write_page(outputs, "forecast", folder, files)}
 
 
 def audit(
@@ -124,6 +142,7 @@ def audit(
     min_iou: float = MIN_IOU,
     exif: ExifRule = "auto",
     out: str | Path | None = None,
+    force: bool = False,
     store: str | Path | None = None,
     namespace: str | None = None,
     context: str | None = None,
@@ -133,24 +152,31 @@ def audit(
     With a finished `sweep`, or a model's `results` on `truth` (by default the reference), also what that costs.
     """
     from noisekit.data.detections import read_results
+    from noisekit.outputs import Outputs
+    from noisekit.sources import image_files
     from noisekit.standalone import audit
 
     if (sweep and results) or (truth and not results):
         raise InputError("For the cost, give either a sweep, or results and if need be their truth.")
     sheet, model, found = audit.read_sheet(Path(spec)) if spec else None, None, None
     first, second = read(reference, images), read(other, images)
+    outputs = Outputs(*first.read_from, *second.read_from, spec, results, sweep, force=force)
+    if images:
+        outputs.protect(image_files(images, first.labels))
     if results:
         test = read_truth(truth or reference)
+        outputs.protect(test.read_from)
         model = test.labels, read_results(Path(results), test)
+    check_page(outputs, "audit", out)
     if sweep:
         from noisekit.pipelines import builtin, stores
 
-        found = stores.find_plan(builtin.find_slug(sweep), store, namespace, context)
+        found = stores.find_plan(builtin.find_reference(sweep), store, namespace, context)
     summary, files = audit.audit(
         first, second, min_iou=min_iou, images=images, exif=exif, spec=sheet, model=model, sweep=found
     )
-    inputs = [Path(each) for each in (reference, other, spec, results, truth) if each]
-    return summary | {"report": write_page(files, out or own_folder("audit", files["audit.json"]), inputs)}
+    folder = out or own_folder("audit", files["audit.json"])
+    return summary | {"report": write_page(outputs, "audit", folder, files)}
 
 
 def refine_train(
@@ -159,17 +185,21 @@ def refine_train(
     *,
     images: str | Path | None = None,
     exif: ExifRule = "auto",
+    force: bool = False,
     control: Context | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Train a refiner on trusted boxes. `options` are those of a sweep's `refine`, such as `recipe` and `passes`."""
+    from noisekit.outputs import Outputs
     from noisekit.refine.recipes import RefinerOptions
-    from noisekit.sources import usual_images
+    from noisekit.sources import image_files, usual_images
     from noisekit.standalone import refine
     from noisekit.sweep import attempt, typed_yaml
 
     chosen, folder = typed_yaml.validate(RefinerOptions, options, "refine"), images or usual_images(str(clean))
-    return refine.train(read(clean, images), Path(model), folder, exif, chosen, control or attempt.Context())
+    file = read(clean, images)
+    outputs = Outputs(*file.read_from, *image_files(folder, file.labels), force=force)
+    return refine.train(file, Path(model), outputs, folder, exif, chosen, control or attempt.Context())
 
 
 def refine_apply(
@@ -181,18 +211,22 @@ def refine_apply(
     weigh: bool = True,
     exif: ExifRule = "auto",
     out: str | Path | None = None,
+    force: bool = False,
     control: Context | None = None,
 ) -> dict[str, Any]:
     """Write a copy of `source` with corrected boxes. Without `weigh`, good boxes are moved too, as in the paper."""
-    from noisekit.files import require_output
-    from noisekit.sources import usual_images
+    from noisekit.outputs import Outputs
+    from noisekit.sources import image_files, usual_images
     from noisekit.standalone import refine
     from noisekit.sweep.attempt import Context
 
-    require_output(Path(target), Path(source), Path(model))
     page, folder = out or Path(target).with_name(f"{Path(target).stem}-report"), images or usual_images(str(source))
-    require_output(Path(page, "index.html"))
-    refine.require_refiner(Path(model))
     file = read(source, images)
-    summary, files = refine.apply(Path(model), file, Path(target), folder, exif, weigh, control or Context())
-    return summary | {"report": write_page(files, page)}
+    outputs = Outputs(model, *file.read_from, *image_files(folder, file.labels), force=force)
+    outputs.check_file(Path(target))
+    check_page(outputs, "refined", page)
+    if Path(page).resolve().is_relative_to(Path(target).resolve()):
+        raise InputError(f"{target} cannot be both the repaired file and the gallery's folder. Choose another name.")
+    refine.require_refiner(Path(model))
+    summary, files = refine.apply(Path(model), file, Path(target), outputs, folder, exif, weigh, control or Context())
+    return summary | {"report": write_page(outputs, "refined", page, files)}

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from noisekit.api.shared import write_page
+from noisekit.api.shared import REPORTS, check_page, write_page
+from noisekit.errors import IncompleteError
 from noisekit.sweep import CHECKPOINT_SECONDS
 
 if TYPE_CHECKING:
@@ -26,12 +27,12 @@ def run(
     watcher: Watcher | None = None,
 ) -> Summary:
     """Train what the store lacks, then fit and report. Runs that failed are listed under `missing`."""
-    from noisekit.pipelines.builtin import find_sweep
+    from noisekit.pipelines.builtin import find_request
     from noisekit.store import open_store
     from noisekit.sweep import local
 
-    found = find_sweep(sweep, overrides)
-    return local.run_here(found, open_store(store), jobs, checkpoint_seconds, watcher or local.Watcher())
+    request = find_request(sweep, overrides)
+    return local.run_here(request, open_store(store), jobs, checkpoint_seconds, watcher or local.Watcher())
 
 
 def dry_run(sweep: str | Path, *, store: str | Path | None = None, overrides: Iterable[str] = ()) -> Preview:
@@ -47,17 +48,29 @@ def report(
     sweep: str | Path,
     *,
     out: str | Path | None = None,
+    force: bool = False,
     store: str | Path | None = None,
     namespace: str | None = None,
     context: str | None = None,
 ) -> Summary:
     """Write the report of a sweep's latest plan, as it now stands, into a local folder."""
+    from noisekit.outputs import Outputs
     from noisekit.pipelines import builtin, stores
     from noisekit.sweep.aggregate import aggregate
+    from noisekit.sweep.lookup import distinct_slug
+    from noisekit.sweep.runs import states
 
-    slug = builtin.find_slug(sweep)
-    summary, files = aggregate(*stores.find_plan(slug, store, namespace, context), write=False)
-    summary["report"] = write_page(files, out or f"noisekit-reports/{slug}")
+    opened, plan = stores.find_plan(builtin.find_reference(sweep), store, namespace, context)
+    folder = Path(out or REPORTS / distinct_slug(opened, plan))
+    outputs = Outputs(sweep, force=force)
+    check_page(outputs, "report", folder)
+    if (folder / "index.html").exists() and all(state.needs_device for state in states(opened, plan).values()):
+        raise IncompleteError(
+            f"None of the {len(plan.runs)} runs of the latest plan of {plan.name} has finished. "
+            f"The report in {folder} is an earlier one, and is left as it was."
+        )
+    summary, files = aggregate(opened, plan, write=False)
+    summary["report"] = write_page(outputs, "report", folder, files)
     return summary
 
 
@@ -65,17 +78,24 @@ def compare(
     sweeps: Iterable[str | Path],
     *,
     out: str | Path | None = None,
+    force: bool = False,
     store: str | Path | None = None,
     namespace: str | None = None,
     context: str | None = None,
 ) -> dict[str, Any]:
     """Write one page with the latest results of several sweeps."""
+    from noisekit.outputs import Outputs
     from noisekit.pipelines import builtin, stores
     from noisekit.sweep.compare import compare
+    from noisekit.sweep.lookup import distinct_slug
 
-    slugs = list(map(builtin.find_slug, sweeps))
-    table, files = compare([stores.find_plan(slug, store, namespace, context) for slug in slugs])
-    return table | {"report": write_page(files, out or f"noisekit-reports/{'+'.join(slugs)[:200]}")}
+    given = list(sweeps)
+    plans = [stores.find_plan(builtin.find_reference(sweep), store, namespace, context) for sweep in given]
+    folder = out or REPORTS / "+".join(distinct_slug(*each) for each in plans)[:200]
+    outputs = Outputs(*given, force=force)
+    check_page(outputs, "compare", folder)
+    table, files = compare(plans, list(map(str, given)))
+    return table | {"report": write_page(outputs, "compare", folder, files)}
 
 
 def data(

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from noisekit import __version__
 from noisekit.cli import cluster, decisions, labels, refine, steps, sweeps
 from noisekit.cli.output import printable
 from noisekit.errors import NoisekitError
+from noisekit.sweep.stopping import interrupt_on_termination
 
 app = typer.Typer(
     help="Measure how much accuracy imprecise boxes and masks cost a detector. Start with: noisekit run demo",
@@ -43,6 +45,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not end a sweep
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("noisekit").addHandler(logging.StreamHandler())
+    interrupt_on_termination()
+    if threads := os.environ.get("OMP_NUM_THREADS"):  # the scorer's pool has a variable of its own
+        os.environ.setdefault("RAYON_NUM_THREADS", threads)
     try:
         app(prog_name="noisekit")
     except NoisekitError as error:

@@ -9,7 +9,15 @@ import typer
 
 from noisekit import __version__, api
 from noisekit.cli import output
-from noisekit.cli.options import ContextOption, DryRunOption, JsonOption, NamespaceOption, SetOption, SweepArgument
+from noisekit.cli.options import (
+    ContextOption,
+    DryRunOption,
+    ForceOption,
+    JsonOption,
+    NamespaceOption,
+    SetOption,
+    SweepArgument,
+)
 from noisekit.errors import IncompleteError, InputError
 from noisekit.sweep import MAX_SEEDS
 
@@ -160,9 +168,10 @@ def render(
     out: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Without it, print the image's name.")] = None,
     tag: Annotated[str, typer.Option(help="The image's tag, unless the settings give one.")] = __version__,
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    force: ForceOption = False,
 ) -> None:
     """Write the WorkflowTemplate for a cluster's settings, as a kustomize component."""
-    from noisekit.files import writing_output
+    from noisekit.outputs import Outputs
     from noisekit.pipelines.settings import load_settings
 
     loaded = load_settings(settings, overrides or ()).with_tag(tag)
@@ -171,6 +180,10 @@ def render(
         return
     from noisekit.pipelines import render as manifests
 
-    for name, text in manifests.render(loaded).items():
-        with writing_output(out / name, settings) as file:
+    outputs = Outputs(settings, force=force)
+    files = manifests.render(loaded)
+    for name in files:
+        outputs.check_file(out / name, manifests.is_rendered)
+    for name, text in files.items():
+        with outputs.file(out / name, manifests.is_rendered) as file:
             file.write(text.encode())

@@ -15,6 +15,7 @@ from noisekit.cli.options import (
     AuditOption,
     ContextOption,
     ExifOption,
+    ForceOption,
     ImagesOption,
     JsonOption,
     NamespaceOption,
@@ -45,6 +46,7 @@ def forecast(
     audit: AuditOption = None,
     annotators: AnnotatorOption = None,
     out: OutOption = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Forecast AP against noise from one model's results, without training."""
@@ -64,6 +66,7 @@ def forecast(
         audit=audit,
         annotators=annotators_of(annotators),
         out=out,
+        force=force,
         progress=output.Log("levels"),
     )
     if as_json:
@@ -93,6 +96,7 @@ def audit(
     min_iou: Annotated[float, typer.Option(help="For two boxes to be one object.")] = MIN_IOU,
     exif: ExifOption = "auto",
     out: OutOption = None,
+    force: ForceOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
@@ -111,6 +115,7 @@ def audit(
         min_iou=min_iou,
         exif=exif,
         out=out,
+        force=force,
         store=store,
         namespace=namespace,
         context=context,

@@ -14,6 +14,7 @@ from noisekit.cli.options import (
     AuditOption,
     ContextOption,
     ExifOption,
+    ForceOption,
     ImagesOption,
     JsonOption,
     NamespaceOption,
@@ -38,12 +39,20 @@ def noise(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     audit: AuditOption = None,
     annotators: AnnotatorOption = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a noised copy of annotations, as COCO."""
     gc.disable()  # millions of short lists and no cycles: collecting would only cost time
     done = api.noise(
-        source, target, noise=noise, level=level, seed=seed, audit=audit, annotators=annotators_of(annotators)
+        source,
+        target,
+        noise=noise,
+        level=level,
+        seed=seed,
+        audit=audit,
+        annotators=annotators_of(annotators),
+        force=force,
     )
     if as_json:
         output.print_json(done)
@@ -113,10 +122,11 @@ def convert(
     target: Annotated[Path, typer.Argument(metavar="OUT.json")],
     images: ImagesOption = None,
     format: FormatOption = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Turn Cityscapes, VOC, YOLO, LabelMe or untidy COCO annotations into clean COCO."""
-    done = api.convert(source, target, images=images, format=format)
+    done = api.convert(source, target, images=images, format=format, force=force)
     if as_json:
         output.print_json(done)
     else:

@@ -18,6 +18,9 @@ SetOption = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the sweep, such as recipe.iterations=500."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace files that noisekit did not write. An input is never replaced.")
+]
 CheckpointOption = Annotated[float, typer.Option(min=0, help="Time between checkpoints.")]
 DryRunOption = Annotated[
     bool, typer.Option("--dry-run", help="Check everything and show what would run; write nothing.")

@@ -78,6 +78,9 @@ class Bars(Watcher):
         with self.lock:
             for key in [key for key in self.tasks if key[0] == run and key[1] != event.phase]:
                 self.bars.remove_task(self.tasks.pop(key))
+            if event.phase == "retrying" and event.failure:
+                say(f"{run.label}: trying again after: {event.failure.reason}")
+                return
             if event.phase in ("done", "failed"):
                 say(f"{run.label}: {event.phase}")
                 return

@@ -7,7 +7,7 @@ import typer
 
 from noisekit import api
 from noisekit.cli import output
-from noisekit.cli.options import CheckpointOption, ExifOption, ImagesOption, JsonOption
+from noisekit.cli.options import CheckpointOption, ExifOption, ForceOption, ImagesOption, JsonOption
 
 app = typer.Typer(help="Repair noisy boxes, with a network that learns from a few good ones.", no_args_is_help=True)
 
@@ -27,6 +27,7 @@ def train(
     seed: int = 0,
     exif: ExifOption = "auto",
     checkpoint_seconds: CheckpointOption = 120,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a refiner. If it is stopped, the same command goes on from there."""
@@ -42,6 +43,7 @@ def train(
             model,
             images=images,
             exif=exif,
+            force=force,
             control=Context(checkpoint_seconds=checkpoint_seconds, progress=progress, stop=stop),
             recipe=recipe,
             passes=passes,
@@ -67,6 +69,7 @@ def apply(
     ] = True,
     exif: ExifOption = "auto",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="For the gallery. [default: OUT-report]")] = None,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a COCO file with corrected boxes, and a gallery of those that moved most."""
@@ -75,7 +78,9 @@ def apply(
 
     with one_bar() as progress:
         control = Context(progress=progress)
-        done = api.refine_apply(model, source, target, images=images, weigh=weigh, exif=exif, out=out, control=control)
+        done = api.refine_apply(
+            model, source, target, images=images, weigh=weigh, exif=exif, out=out, force=force, control=control
+        )
     if as_json:
         output.print_json(done)
         return

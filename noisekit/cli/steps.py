@@ -1,6 +1,5 @@
 """A sweep's steps one at a time, as a pod or a Slurm array calls them."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from noisekit.cli import output
 from noisekit.cli.options import CheckpointOption, JsonOption, SetOption, StoreOption, SweepArgument
 from noisekit.errors import IncompleteError
 from noisekit.sweep import CHECKPOINT_SECONDS
+from noisekit.temporary import scratch_folder
 from noisekit.train import Precision
 
 app = typer.Typer(help="Run one step of a sweep: plan, execute or aggregate.", no_args_is_help=True)
@@ -40,8 +40,10 @@ def plan(
     argo = pod.Outputs(outputs)
     with argo.reporting_errors():
         opened = open_store(store)
-        found = requests.find_request(opened, sweep, overrides or ())
-        made, dataset = local.plan_here(found, opened, precision=precision, max_seeds=max_seeds)
+        request = requests.find_request(opened, sweep, overrides or ())
+        made, dataset = local.plan_here(
+            request.sweep, opened, origin=request.origin, precision=precision, max_seeds=max_seeds
+        )
         preview = local.preview(made, dataset)
         argo.planned(made, dataset, reruns.unfinished(opened, made, rerun=max_seeds > 0))
     argo.outcome(output.describe(preview))
@@ -60,7 +62,7 @@ def execute(
         str, typer.Argument(metavar="RUN", help="A run's digest, its label, its index from 0, or `refiner`.")
     ],
     store: StoreOption = None,
-    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: all]")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. [default: $OMP_NUM_THREADS, or all]")] = None,
     checkpoint_seconds: CheckpointOption = CHECKPOINT_SECONDS,
     job: Annotated[str | None, typer.Option(help="Names what retries this step, so that it can give up.")] = None,
     retries: Annotated[int, typer.Option(min=0, help="How often that job has retried it.")] = 0,
@@ -84,8 +86,8 @@ def execute(
         argo.progress(phase, done, total)
         logs[phase](done, total)
 
-    with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
-        context = Context(Path(scratch), threads, checkpoint_seconds, progress, stop, job, retries)
+    with argo.reporting_errors(), scratch_folder() as scratch:
+        context = Context(scratch, threads, checkpoint_seconds, progress, stop, job, retries)
         loaded = load_plan(opened := open_store(store), plan)
         scores = step.execute(RunFolder(opened, loaded, loaded.find(run)), context)
     kinds = (("box", scores["box"]), ("mask", scores["mask"])) if scores else ()
@@ -112,8 +114,7 @@ def aggregate(
     with argo.reporting_errors():
         opened = open_store(store)
         summary, files = step.aggregate(opened, load_plan(opened, plan))
-        for name, data in files.items():
-            argo.write(f"report/{name.removeprefix('report/')}", data)
+        argo.write_all({f"report/{name.removeprefix('report/')}": data for name, data in files.items()})
         argo.outcome(summary["finding"])
         output.print_result(summary, as_json)
         if missing := len(summary["missing"]):
@@ -131,7 +132,7 @@ def data(request: str, store: StoreOption = None, outputs: OutputsOption = None)
     from noisekit.sweep import documents
 
     argo = pod.Outputs(outputs)
-    with argo.reporting_errors(), tempfile.TemporaryDirectory(prefix="noisekit-") as scratch:
+    with argo.reporting_errors(), scratch_folder() as scratch:
         asked = documents.read(open_store(store), request, dict)
         built = api.data(
             asked["name"],

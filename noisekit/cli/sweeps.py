@@ -12,6 +12,7 @@ from noisekit.cli.options import (
     CheckpointOption,
     ContextOption,
     DryRunOption,
+    ForceOption,
     JsonOption,
     NamespaceOption,
     OutOption,
@@ -19,6 +20,7 @@ from noisekit.cli.options import (
     StoreOption,
     SweepArgument,
 )
+from noisekit.errors import IncompleteError
 from noisekit.sweep import CHECKPOINT_SECONDS
 
 app = typer.Typer()
@@ -41,8 +43,7 @@ def run(
         return
     from noisekit.cli.progress import Bars
 
-    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts a background job with SIGINT ignored
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
     try:
         summary = api.run(
             sweep,
@@ -64,26 +65,31 @@ def run(
 def report(
     sweep: SweepArgument,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="[default: noisekit-reports/NAME]")] = None,
+    force: ForceOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a sweep's report, as it now stands, into a local folder."""
-    output.print_result(api.report(sweep, out=out, store=store, namespace=namespace, context=context), as_json)
+    summary = api.report(sweep, out=out, force=force, store=store, namespace=namespace, context=context)
+    output.print_result(summary, as_json)
+    if summary["missing"]:
+        raise typer.Exit(IncompleteError.exit_status)
 
 
 @app.command()
 def compare(
     sweeps: Annotated[list[str], typer.Argument(metavar="SWEEP...", help="Sweep files, or sweeps' names.")],
     out: OutOption = None,
+    force: ForceOption = False,
     store: StoreOption = None,
     namespace: NamespaceOption = None,
     context: ContextOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Put several sweeps on one set of charts and in one table."""
-    compared = api.compare(sweeps, out=out, store=store, namespace=namespace, context=context)
+    compared = api.compare(sweeps, out=out, force=force, store=store, namespace=namespace, context=context)
     if as_json:
         output.print_json(compared)
         return

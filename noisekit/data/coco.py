@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -63,6 +63,7 @@ class CocoFile:
     class_index: dict[Id, int]
     sections: dict[str, msgspec.Raw]
     records: list[msgspec.Raw]
+    read_from: frozenset[Path] = frozenset()  # the files on this machine that went into it
 
     def object_id(self, position: int) -> Any:
         """As the file has it, if it has one."""
@@ -220,14 +221,14 @@ class Edit(NamedTuple):
     fields: tuple[Field, ...]  # `area` follows the mask, or the box of an object without one
 
 
-def rewrite_coco(source: CocoFile, edits: Iterable[Edit], file: BinaryIO) -> None:
+def rewrite_coco(source: CocoFile, edits: Iterable[Edit], write: Callable[[Any], object]) -> None:
     """Write `source` again with `edits`, which come in the file's order. All else stays as it was."""
     others = {key: raw for key, raw in source.sections.items() if key != "annotations"}
-    file.write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
+    write(msgspec.json.encode(others)[:-1] + b',"annotations":[')
     for number, record in enumerate(_rewritten(source, edits)):
-        file.write(b",\n" if number else b"\n")
-        file.write(record)
-    file.write(b"\n]}\n")
+        write(b",\n" if number else b"\n")
+        write(record)
+    write(b"\n]}\n")
 
 
 def _rewritten(source: CocoFile, edits: Iterable[Edit]) -> Iterator[bytes | msgspec.Raw]:

@@ -71,7 +71,7 @@ class EdgeNet(Network):
         low = np.maximum(np.floor(centre - REACH * side), 0).astype(int)
         high = np.minimum(np.ceil(centre + REACH * side), image.size).astype(int)
         size = np.ceil((high - low) * np.minimum(1, VIEW / side)).astype(int)
-        patch = image.crop((*low, *high)).resize(size.tolist(), PIL.Image.Resampling.BILINEAR)
+        patch = image.crop((*low.tolist(), *high.tolist())).resize(size.tolist(), PIL.Image.Resampling.BILINEAR)
         return Scene(patch, (boxes - np.tile(low, 2)) * np.tile(size / (high - low), 2))
 
     def encode(self, images: Sequence[PIL.Image.Image]) -> Sequence[PIL.Image.Image]:

@@ -25,6 +25,7 @@ from noisekit.refine.refiner import Refiner, batch_of, build_network, scene_rows
 from noisekit.refine.results import on_border, refinable
 from noisekit.train import Precision, checkpoint
 from noisekit.train.checkpoint import History, Supervisor
+from noisekit.train.device import resume_threads
 from noisekit.train.seeds import reseed, seed_for
 
 HELD_OUT = 0.12  # of the trusted boxes, by whole images, to measure the network's own error
@@ -48,8 +49,7 @@ class Training:
         self.history = History(torch.get_num_threads())
         if resume_from:
             self.history = checkpoint.restore(resume_from, self.network, self.optimizer)[1]
-            if self.network.device.type == "cpu":
-                torch.set_num_threads(self.history.threads)
+            resume_threads(self.history.threads)
 
         trusted = replace(trusted, labels=trusted.labels.take(refinable(trusted.labels)))
         held = _held_out(trusted, recipe.seed)

@@ -35,7 +35,7 @@ def photograph(
     canvas = image.transform(
         (side, side),
         PIL.Image.Transform.EXTENT,
-        (*origin, *(origin + span)),
+        (*origin.tolist(), *(origin + span).tolist()),
         PIL.Image.Resampling.BICUBIC,
         fillcolor=GROUND,
     )

@@ -11,7 +11,8 @@ from noisekit.data.annotations import Annotations, box_iou
 from noisekit.data.coco import CocoFile, Edit, rewrite_coco
 from noisekit.data.pictures import ExifRule, Split
 from noisekit.errors import InputError
-from noisekit.files import digest, read_input, require_output, sha256, writing_output
+from noisekit.files import digest, read_input, sha256
+from noisekit.outputs import Outputs
 from noisekit.refine.recipes import RefinerOptions
 from noisekit.refine.results import refinable, too_few
 from noisekit.report import gallery
@@ -40,14 +41,18 @@ def _device() -> Precision:
 
 
 def train(
-    file: CocoFile, model: Path, images: str | Path, exif: ExifRule, options: RefinerOptions, context: Context
+    file: CocoFile,
+    model: Path,
+    outputs: Outputs,
+    images: str | Path,
+    exif: ExifRule,
+    options: RefinerOptions,
+    context: Context,
 ) -> dict[str, Any]:
     """Checkpoints lie beside `model` until it is written, named by all that decides it."""
     if reason := too_few(file.labels):
         raise InputError(f"{file.name}: {reason}")
-    if model.is_file() and model.stat().st_size and not _holds(model, "card"):
-        raise InputError(f"{model} exists, and is no refiner. Choose another name for the model.")
-    require_output(model, Path(file.name))
+    outputs.check_file(model, _is_refiner)
     split, precision = _boxed_images(file, images, exif), _device()
     from noisekit.refine.training import Training
 
@@ -57,11 +62,11 @@ def train(
     saved = model.with_name(f"{model.name}.{digest(inputs)[:10]}.checkpoint")
 
     def save(step: int, data: bytes, previous_step: int) -> None:
-        with writing_output(saved) as output:
+        with outputs.file(saved, _is_checkpoint) as output:
             output.write(data)
 
     earlier = saved.read_bytes() if saved.exists() else None
-    if earlier and not _holds(saved, "history/json"):
+    if earlier and not _is_checkpoint(saved):
         raise InputError(f"{saved} is damaged. Delete it to train anew.")
     training = Training(recipe, split, precision, backbones.download(recipe.backbone), earlier)
     first_step = training.history.step
@@ -71,7 +76,7 @@ def train(
             refiner = training.run(uploader)
         finally:
             uploader.wait()
-        with writing_output(model) as output:
+        with outputs.file(model, _is_refiner) as output:
             output.write(refiner.encode())
         saved.unlink(missing_ok=True)
     return {"model": str(model), "recipe": recipe.name, **sizes, "steps": recipe.steps, "resumed_from": first_step}
@@ -86,24 +91,38 @@ def _holds(path: Path, tensor: str) -> bool:
     return False
 
 
+def _is_refiner(path: Path) -> bool:
+    return _holds(path, "card")
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return _holds(path, "history/json")
+
+
 def require_refiner(model: Path) -> None:
-    if not _holds(model, "card"):
+    if not _is_refiner(model):
         raise InputError(f"{model} is not a whole refiner. Give first the file that `noisekit refine train` wrote.")
 
 
 def apply(
-    model: Path, file: CocoFile, target: Path, images: str | Path, exif: ExifRule, weigh: bool, context: Context
+    model: Path,
+    file: CocoFile,
+    target: Path,
+    outputs: Outputs,
+    images: str | Path,
+    exif: ExifRule,
+    weigh: bool,
+    context: Context,
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Writes `target`. Returns what the command prints, and the files of its page."""
-    require_output(target, Path(file.name), model)
     data, split, precision = read_input(model), _boxed_images(file, images, exif), _device()
     from noisekit.refine.refiner import Refiner
 
     refiner, labels = Refiner.decode(data, str(model), precision), split.labels
     found = refiner.refine(split, weigh=weigh, progress=lambda done, total: context.progress("refine", done, total))
     before, after = (each.take(found.moved(labels)) for each in (labels, found.applied_to(labels)))
-    with writing_output(target) as output:
-        rewrite_coco(file, [Edit(before, after, ("bbox",))], output)
+    with outputs.json_file(target) as write:
+        rewrite_coco(file, [Edit(before, after, ("bbox",))], write)
 
     ious = box_iou(before.boxes, after.boxes)
     order = np.argsort(ious, kind="stable")

@@ -126,6 +126,8 @@ def aggregate(
     if write:
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(lambda name: store.put(f"{plan.folder}/{name}", files[name]), files))
+        earlier = {f"report/{name}" for name in store.list(f"{plan.folder}/report")} | {"forecast.csv"}
+        store.delete(f"{plan.folder}/{name}" for name in earlier - files.keys())
     return summary, files
 
 

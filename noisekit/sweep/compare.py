@@ -1,6 +1,7 @@
 """Sweeps side by side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from noisekit.errors import InputError
@@ -11,12 +12,16 @@ from noisekit.sweep.aggregate import collect
 from noisekit.sweep.plan import Plan
 
 
-def compare(sweeps: Sequence[tuple[Store, Plan]]) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The table and its warnings, and the files of the page."""
+def compare(sweeps: Sequence[tuple[Store, Plan]], given: Sequence[str]) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The table and its warnings, and the files of the page. Sweeps that share a name go by how they were `given`."""
     plans = [plan for _, plan in sweeps]
-    if not 2 <= len({plan.name for plan in plans}) == len(plans) <= len(COLOURS):
-        raise InputError(f"Give from 2 to {len(COLOURS)} sweeps, each with a name of its own.")
-    studies = [collect(store, plan).study for store, plan in sweeps]
+    if not 2 <= len({plan.key for plan in plans}) == len(plans) <= len(COLOURS):
+        raise InputError(f"Give from 2 to {len(COLOURS)} sweeps, and none of them twice.")
+    names = [plan.name for plan in plans]
+    studies = [
+        replace(collect(store, plan).study, name=label if names.count(plan.name) > 1 else plan.name)
+        for (store, plan), label in zip(sweeps, given, strict=True)
+    ]
     for study in studies:
         if not study.results:
             raise InputError(f"{study.name} has no results yet. Run it first.")

@@ -1,11 +1,9 @@
 """From a sweep's `dataset` to a dataset in the store. Whatever would spoil a study stops here."""
 
 import shlex
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -23,6 +21,7 @@ from noisekit.sweep import documents, shards
 from noisekit.sweep.datasets import Dataset, Manifest, StoredSplit
 from noisekit.sweep.schema import DatasetSource, Holdout, SplitSource, slug
 from noisekit.sweep.shards import File, Member
+from noisekit.temporary import scratch_folder
 
 GENERATED = "shapes"
 BUILT_FROM = {  # the arguments of `noisekit data`
@@ -71,7 +70,7 @@ class _Split:
 def resolve(source: DatasetSource, store: Store, *, write: bool = True) -> Dataset:
     """The dataset that a source now means. Without `write`, the store is left as it was."""
     if source.name is None:
-        splits = {name: _read_split(name, split, store) for name, split in source.splits.items()}
+        splits = {name: read_split(name, split, store) for name, split in source.splits.items()}
         return store_dataset(
             splits, source.classes, store, exif=source.exif, holdout=source.split, write=write, chosen=True
         )
@@ -97,15 +96,15 @@ def give_name(dataset: Dataset, name: str) -> None:
 def _generate(store: Store, write: bool) -> Dataset:
     from noisekit.data.shapes import write_shapes
 
-    with tempfile.TemporaryDirectory(prefix="noisekit-") as folder:
+    with scratch_folder() as folder:
         splits = {}
         for seed, (name, count) in enumerate({"train": 240, "test": 60}.items()):
-            write_shapes(Path(folder), name, count, seed)
+            write_shapes(folder, name, count, seed)
             splits[name] = SplitSource(annotations=f"{folder}/{name}.json", images=f"{folder}/{name}")
         return resolve(DatasetSource.model_validate(splits), store, write=write)
 
 
-def _read_split(name: str, source: SplitSource, store: Store) -> RawSplit:
+def read_split(name: str, source: SplitSource, store: Store | None) -> RawSplit:
     location = source.images or usual_images(source.annotations, store)
     file, folder = read_labels(source.annotations, location, source.format, store), open_folder(location, store)
     if not (listing := folder.list()):

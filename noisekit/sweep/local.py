@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import msgspec
+
 from noisekit.store import Store
-from noisekit.sweep import ingest, pool, reruns
+from noisekit.sweep import ingest, lookup, pool, reruns
 from noisekit.sweep.datasets import Dataset
+from noisekit.sweep.origin import Origin, Request
 from noisekit.sweep.plan import Plan, Run, make_plan, save_plan
 from noisekit.sweep.runs import RunFolder, State, preparations, states
 from noisekit.sweep.schema import Sweep
 from noisekit.sweep.summary import Preview, Summary
 from noisekit.sweep.worker import Event
 from noisekit.train import Precision, require_training_extra
+
+FOLDERS = ("backbones", "datasets", "images", "names", "runs", "sources", "sweeps")  # of a store
 
 
 class Watcher:
@@ -24,7 +29,13 @@ class Watcher:
 
 
 def plan_here(
-    sweep: Sweep, store: Store, *, write: bool = True, precision: Precision | None = None, max_seeds: int = 0
+    sweep: Sweep,
+    store: Store,
+    *,
+    origin: Origin | None = None,
+    write: bool = True,
+    precision: Precision | None = None,
+    max_seeds: int = 0,
 ) -> tuple[Plan, Dataset]:
     """Precision is the sweep's, else `precision`, else that of this machine's device.
 
@@ -37,10 +48,17 @@ def plan_here(
         from noisekit.train.device import native_precision
 
         precision = native_precision()
+    if write:
+        store.require_safe_commits()
+        for folder in FOLDERS:
+            store.tidy(folder)
     dataset = ingest.resolve(sweep.dataset, store, write=write)
     plan = reruns.next_plan(sweep, dataset, precision, max_seeds) if max_seeds else make_plan(sweep, dataset, precision)
+    plan = msgspec.structs.replace(plan, project=origin.project if origin else None)
     if write:
         save_plan(store, plan)
+        if origin:
+            lookup.note_origin(store, plan, origin)
     return plan, dataset
 
 
@@ -65,8 +83,8 @@ def _refiner(plan: Plan, store: Store) -> dict[str, Any] | None:
     return {"digest": own.job.digest, **size, **RunFolder(store, plan, own.job).state()._asdict()}
 
 
-def run_here(sweep: Sweep, store: Store, jobs: int | None, checkpoint_seconds: float, watcher: Watcher) -> Summary:
-    plan, dataset = plan_here(sweep, store)
+def run_here(request: Request, store: Store, jobs: int | None, checkpoint_seconds: float, watcher: Watcher) -> Summary:
+    plan, dataset = plan_here(request.sweep, store, origin=request.origin)
     outlook = preview(plan, dataset)
     waiting = [run for run, row in zip(plan.runs, outlook["runs"], strict=True) if State(row["needs"]).needs_device]
     waiting = preparations(store, plan, waiting) + waiting

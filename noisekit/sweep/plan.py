@@ -72,6 +72,7 @@ class Plan(msgspec.Struct, frozen=True):
     forecast_levels: list[float] = []  # those that are not trained
     keep: float = KEEP
     refining: Refining | None = None
+    project: str | None = None  # see `origin`; it decides no result, and so is no part of the digest
 
     def noise_at(self, level: float) -> Noise:
         return make_noise(self.noise, level, self.noise_options)
@@ -90,7 +91,8 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        return f"sweeps/{slug(self.name)}/{digest(self)}"
+        covered = {name: value for name, value in msgspec.structs.asdict(self).items() if name != "project"}
+        return f"sweeps/{slug(self.name)}/{digest(covered)}"
 
     @property
     def key(self) -> str:

@@ -6,21 +6,26 @@ import queue
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from noisekit import limits
+from noisekit.errors import NoisekitError
 from noisekit.store import Store
 from noisekit.sweep.datasets import Dataset
+from noisekit.sweep.execute import MAX_STALLS
 from noisekit.sweep.plan import Plan, Run
-from noisekit.sweep.runs import Failure
+from noisekit.sweep.runs import Failure, RunFolder, State
 from noisekit.sweep.worker import Event
+from noisekit.temporary import scratch_folder
+
+RETRY_SECONDS = 2
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
 Observer = Callable[[Run, Event], None]
 
@@ -32,24 +37,29 @@ class Slot(NamedTuple):
 
 def slots(plan: Plan, gpus: list[str], jobs: int | None) -> list[Slot]:
     """Threads follow from the whole plan, not from what is left of it, since their number moves the last digits."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(jobs or len(gpus) or min(cores, _fitting_in_memory(plan)), len(plan.runs))
-    return [Slot(max(1, cores // count), gpus[index % len(gpus)] if gpus else None) for index in range(count)]
+    cores = limits.cores()
+    asked = limits.asked_threads()
+    count = jobs or len(gpus)
+    if not count:
+        count = min(max(1, cores // (asked or 1)), _fitting_in_memory(plan))
+    count = min(count, len(plan.runs))
+    threads = asked or max(1, cores // count)
+    return [Slot(threads, gpus[index % len(gpus)] if gpus else None) for index in range(count)]
 
 
 def _fitting_in_memory(plan: Plan) -> int:
     need = 1.5e9 + 3000 * plan.recipe.batch_size * math.prod(plan.recipe.image_size or (1333, 800))  # bytes, in fp32
-    return max(1, int(0.8 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / need))
+    return max(1, int(0.8 * limits.memory_bytes() / need))
 
 
 class _Worker:
     def __init__(self, arguments: list[str], slot: Slot) -> None:
-        environment = os.environ | {"OMP_NUM_THREADS": str(slot.threads), "CUDA_VISIBLE_DEVICES": slot.gpu or ""}
+        environment = dict.fromkeys(THREAD_VARIABLES, str(slot.threads)) | os.environ
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "noisekit.sweep.worker", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment,
+            env=environment | {"CUDA_VISIBLE_DEVICES": slot.gpu or ""},
             bufsize=0,
         )
 
@@ -73,6 +83,91 @@ class _Worker:
         self.process.stdin.close()
 
 
+class _Pool:
+    """A thread for each slot takes runs from one queue, and hands them to its worker."""
+
+    def __init__(self, store: Store, plan: Plan, runs: list[Run], checkpoint_seconds: float, observe: Observer) -> None:
+        self.store = store
+        self.plan = plan
+        self.checkpoint_seconds = checkpoint_seconds
+        self.observe = observe
+        self.waiting: queue.SimpleQueue[Run] = queue.SimpleQueue()
+        for run in runs:
+            self.waiting.put(run)
+        self.workers: dict[int, _Worker] = {}  # by slot
+        self.failures: dict[Run, Failure] = {}
+        self.stopping = threading.Event()
+        self.refiner_ended = threading.Event()
+        if all(run.arm != "refiner" for run in runs):
+            self.refiner_ended.set()
+
+    def serve(self, number: int, slot: Slot, scratch: str) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited, until a worker can handle it
+        arguments = [self.store.uri(), self.plan.key, scratch, str(slot.threads), str(self.checkpoint_seconds)]
+
+        def attempt(run: Run) -> Event:
+            if number not in self.workers:
+                self.workers[number] = _Worker(arguments, slot)
+            if self.stopping.is_set():
+                return Event("failed")
+            event = self.workers[number].do(run, self.observe)
+            if event.failure and event.failure.may_pass:  # a CUDA error spoils a process for good
+                self._retire(number)
+            return event
+
+        try:
+            with suppress(queue.Empty):
+                while not self.stopping.is_set():
+                    self._finish(self.waiting.get_nowait(), attempt)
+        finally:
+            self._retire(number)
+
+    def _finish(self, run: Run, attempt: Callable[[Run], Event]) -> None:
+        """As on a cluster, a failure that may pass is tried again until several attempts in a row get no further."""
+        if run.arm == "refined":
+            self.refiner_ended.wait()
+        stalls = 0
+        while True:
+            before = self._state(run)
+            event = attempt(run)
+            if not (event.failure and event.failure.may_pass):
+                break
+            after = self._state(run)
+            has_progressed = before is not None and after is not None and after != before
+            stalls = 0 if has_progressed else stalls + 1
+            if stalls == MAX_STALLS or self.stopping.wait(RETRY_SECONDS):
+                break
+            self.observe(run, Event("retrying", failure=event.failure))
+        if run.arm == "refiner":
+            self.refiner_ended.set()
+        if not self.stopping.is_set():
+            self.observe(run, event)
+            if event.failure:
+                self.failures[run] = event.failure
+
+    def _state(self, run: Run) -> State | None:
+        try:
+            return RunFolder(self.store, self.plan, run).state()
+        except NoisekitError:  # the store may be what fails
+            return None
+
+    def _retire(self, number: int) -> None:
+        if worker := self.workers.get(number):
+            worker.dismiss()
+            worker.process.wait()
+            del self.workers[number]
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.refiner_ended.set()
+        for worker in list(self.workers.values()):
+            worker.dismiss()
+
+    def kill(self) -> None:
+        for worker in list(self.workers.values()):
+            worker.process.kill()
+
+
 def run_all(
     store: Store, plan: Plan, runs: list[Run], places: list[Slot], checkpoint_seconds: float, observe: Observer
 ) -> dict[Run, Failure]:
@@ -80,60 +175,21 @@ def run_all(
 
     Ctrl-C lets each run save a checkpoint; a second Ctrl-C does not wait for that.
     """
-    waiting: queue.SimpleQueue[Run] = queue.SimpleQueue()
-    for run in runs:
-        waiting.put(run)
-    workers: list[_Worker] = []
-    failures: dict[Run, Failure] = {}
-    stopping, prepared = False, threading.Event()
-    if all(run.arm != "refiner" for run in runs):
-        prepared.set()
-
-    def serve(slot: Slot, scratch: str) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited, until a worker can handle it
-        arguments = [store.uri(), plan.key, scratch, str(slot.threads), str(checkpoint_seconds)]
-        worker = None
-        with suppress(queue.Empty):
-            while not stopping:
-                run = waiting.get_nowait()
-                if run.arm == "refined":
-                    prepared.wait()
-                if worker is None or worker.process.poll() is not None:
-                    workers.append(worker := _Worker(arguments, slot))
-                if stopping:
-                    break
-                event = worker.do(run, observe)
-                if run.arm == "refiner":
-                    prepared.set()
-                if not stopping:
-                    observe(run, event)
-                    if event.failure:
-                        failures[run] = event.failure
-                if event.failure and event.failure.exit_status == 1:  # a CUDA error spoils a process for good
-                    worker.dismiss()
-                    worker.process.wait()
-        if worker:
-            worker.dismiss()
-            worker.process.wait()
-
-    with tempfile.TemporaryDirectory(prefix="noisekit-") as scratch, ThreadPoolExecutor(len(places)) as threads:
+    pool = _Pool(store, plan, runs, checkpoint_seconds, observe)
+    with scratch_folder() as scratch, ThreadPoolExecutor(len(places)) as threads:
         if store.path("") is None:  # fetch the images once, for all the runs
             dataset = Dataset.open(store, plan.dataset)
-            dataset.stage(list(dataset.manifest.splits), Path(scratch))
+            dataset.stage(list(dataset.manifest.splits), scratch)
         serving = []
         try:
-            serving = [threads.submit(serve, slot, scratch) for slot in places]
+            serving = [threads.submit(pool.serve, number, slot, str(scratch)) for number, slot in enumerate(places)]
             for thread in as_completed(serving):
                 thread.result()
         except BaseException:
-            stopping = True
-            prepared.set()
             try:
-                for worker in workers:
-                    worker.dismiss()
+                pool.stop()
                 wait(serving)
             finally:
-                for worker in workers:
-                    worker.process.kill()
+                pool.kill()
             raise
-    return failures
+    return pool.failures

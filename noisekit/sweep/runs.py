@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from noisekit.errors import InputError, NoisekitError
+from noisekit.errors import InputError, NoisekitError, describe
 from noisekit.files import sha256
 from noisekit.store import THREADS, MissingKeyError, Store
 from noisekit.sweep import documents
@@ -64,9 +64,15 @@ class Failure:
     reason: str
     exit_status: int
 
+    @property
+    def may_pass(self) -> bool:
+        return self.exit_status == NoisekitError.exit_status
+
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        return cls(str(error), error.exit_status) if isinstance(error, NoisekitError) else cls(repr(error), 1)
+        return cls(
+            describe(error), error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
+        )
 
 
 class _Start(msgspec.Struct):
@@ -136,6 +142,7 @@ class RunFolder:
         done, names = self._done(), self.names()
         kept = {f"{done.attempt}/{name}" for name in done.files} | set(filter(_is_start, names))
         self.store.delete(self.key(name) for name in names if name.startswith("attempt-") and name not in kept)
+        self.store.tidy(self.key())
 
     def _done(self) -> _Done:
         return documents.read(self.store, self.key("done.json"), _Done)

@@ -186,8 +186,8 @@ class Sweep(_Strict):
         return self
 
 
-def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
-    """Paths in the file are relative to the file, and paths in `overrides` to the working folder."""
+def read_document(path: Path) -> dict[str, Any]:
+    """What a sweep file says, with its paths made absolute. They are relative to the file."""
     document: dict[str, Any] = {"name": path.stem} | typed_yaml.read(path)
     dataset = document["dataset"] if isinstance(document.get("dataset"), dict) else {}
     for name in SPLITS:
@@ -196,12 +196,28 @@ def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
                 key: _location(value, path.parent) if isinstance(value, str) and value and key != "format" else value
                 for key, value in split.items()
             }
-    if isinstance(noise := document.get("noise"), dict) and isinstance(noise.get("audit"), str):
-        noise["audit"] = _location(noise["audit"], path.parent)
+    for holder, key in other_files(document):
+        holder[key] = _location(holder[key], path.parent)
+    return document
+
+
+def other_files(document: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
+    """Where a sweep file names files besides its dataset: each as a mapping, and the key in it."""
+    places = []
+    noise = document.get("noise")
+    if isinstance(noise, dict) and isinstance(noise.get("audit"), str):
+        places.append((noise, "audit"))
     recipe = document.get("recipe")
     holder, key = (recipe, "name") if isinstance(recipe, dict) else (document, "recipe")
-    if isinstance(config := holder.get(key), str) and config.endswith(".py") and "::" not in config:
-        holder[key] = _location(config, path.parent)
+    config = holder.get(key)
+    if isinstance(config, str) and config.endswith(".py") and "::" not in config:
+        places.append((holder, key))
+    return places
+
+
+def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
+    """Paths in the file are relative to the file, and paths in `overrides` to the working folder."""
+    document = read_document(path)
     typed_yaml.override(document, overrides)
     sweep = typed_yaml.validate(Sweep, document, str(path))
     return sweep.model_copy(update={"recipe": sweep.recipe.with_config_read()})

@@ -23,6 +23,7 @@ class _Series(msgspec.Struct):
     identity: dict[str, str]
     runs: int
     standing: dict[str, dict[str, Any]]  # by kind: the fields of a `Standing`
+    project: str | None = None
 
 
 def _identity(plan: Plan) -> dict[str, str]:
@@ -49,9 +50,11 @@ def change(store: Store, plan: Plan, results: Sequence[Result], *, write: bool) 
 
     folder, identity = f"sweeps/{slug(plan.name)}/series", _identity(plan)
     known = {name: documents.read(store, f"{folder}/{name}", _Series) for name in store.list(folder)}
-    own = known.get(name := f"{digest(identity)}.json") or _Series(datetime.now(UTC).isoformat(), identity, 0, {})
+    known = {name: each for name, each in known.items() if each.project == plan.project}
+    name = f"{digest([identity, plan.project] if plan.project else identity)}.json"
+    own = known.get(name) or _Series(datetime.now(UTC).isoformat(), identity, 0, {})
     if write and len(results) >= own.runs:
-        documents.write(store, f"{folder}/{name}", _Series(own.started, identity, len(results), standing))
+        documents.write(store, f"{folder}/{name}", _Series(own.started, identity, len(results), standing, plan.project))
     previous = max(
         (each for each in known.values() if each.started < own.started), key=lambda each: each.started, default=None
     )

@@ -5,7 +5,6 @@ A few large objects move far faster than many small ones, and a label edit uploa
 
 import io
 import tarfile
-import tempfile
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +17,7 @@ from noisekit.errors import InputError
 from noisekit.files import digest, sha256
 from noisekit.store import THREADS, Entry, FolderStore, Store
 from noisekit.sweep import documents
+from noisekit.temporary import scratch_folder
 
 SHARD_BYTES = 32 * 2**20  # on average, and at most three times that
 SHARD_THREADS = 8
@@ -57,8 +57,8 @@ def shard_key(shard: str) -> str:
 
 def add_images(store: Store, files: Iterable[File], *, write: bool) -> dict[File, Member]:
     """Check and upload the images that the store lacks. Without `write`, only check them."""
-    with tempfile.TemporaryDirectory(prefix="noisekit-") as spool, ThreadPoolExecutor(SHARD_THREADS) as pool:
-        hashes = _hash_all(store, list(dict.fromkeys(files)), Path(spool), write)
+    with scratch_folder() as spool, ThreadPoolExecutor(SHARD_THREADS) as pool:
+        hashes = _hash_all(store, list(dict.fromkeys(files)), spool, write)
         by_hash = {content: file for file, content in hashes.items()}
         present = store.list("images")
 
@@ -68,7 +68,7 @@ def add_images(store: Store, files: Iterable[File], *, write: bool) -> dict[File
                 index = documents.read(store, f"images/{name}.json", _Index)
                 if index.size == present[f"{name}.tar"].size:
                     return index.members
-            data, members = _pack(name, {content: by_hash[content] for content in group}, Path(spool))
+            data, members = _pack(name, {content: by_hash[content] for content in group}, spool)
             if write:
                 store.put(shard_key(name), data)
                 documents.write(store, f"images/{name}.json", _Index(len(data), members))

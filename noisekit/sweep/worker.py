@@ -24,7 +24,10 @@ from noisekit.sweep.stopping import Stop
 
 
 class Event(msgspec.Struct):
-    """`phase` is "refine", "train" or "predict" while a run goes on, and then "done" or "failed"."""
+    """`phase` is "refine", "train" or "predict" while a run goes on, and then "done" or "failed".
+
+    The pool adds "retrying", for a failure that may pass.
+    """
 
     phase: str
     done: int = 0

@@ -5,12 +5,14 @@ and submitted from a machine that lacks it.
 """
 
 import importlib.util
+import os
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Literal
 
 from noisekit.errors import InputError
+from noisekit.temporary import scratch_folder
 
 VERSION = 1  # raise it when the same recipe and seed give other weights: it is part of every run's digest
 
@@ -30,6 +32,25 @@ def require_training_extra() -> None:
             f"MMDetection's OpenCV does not load ({error}). On a machine without a display, use its other build: "
             "pip uninstall -y opencv-python && pip install --force-reinstall --no-deps opencv-python-headless"
         ) from None
+    _import_yapf()
+
+
+def _import_yapf() -> None:
+    """mmengine imports yapf, which caches its grammar in a file that another process may read half-written.
+
+    A process that is killed at that moment even spoils it for good. So each process gets a cache of its own.
+    """
+    if "yapf" in sys.modules:
+        return
+    shared = os.environ.get("XDG_CACHE_HOME")
+    with scratch_folder() as private:
+        os.environ["XDG_CACHE_HOME"] = str(private)
+        try:
+            importlib.import_module("yapf.yapflib.yapf_api")
+        finally:
+            del os.environ["XDG_CACHE_HOME"]
+            if shared is not None:
+                os.environ["XDG_CACHE_HOME"] = shared
 
 
 class _MmcvOps:

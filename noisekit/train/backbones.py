@@ -6,6 +6,7 @@ from pathlib import Path
 
 from noisekit.errors import InputError, NoisekitError
 from noisekit.files import sha256, write_whole
+from noisekit.temporary import tidy_folder
 
 # Hugging Face repository: SHA-256 of its model.safetensors.
 BACKBONES = {
@@ -30,7 +31,9 @@ def _kept(name: str) -> Path:
 
 def keep(data: bytes) -> str:
     """Hold weights on this machine until a plan puts them in a store. Returns their name."""
-    with write_whole(_kept(name := sha256(data))) as file:
+    name = sha256(data)
+    tidy_folder(_kept(name).parent)
+    with write_whole(_kept(name)) as file:
         file.write(data)
     return name
 

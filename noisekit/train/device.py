@@ -4,8 +4,10 @@ import ctypes
 import os
 import platform
 
+import cv2
 import torch
 
+from noisekit import limits
 from noisekit.errors import InputError
 from noisekit.train import Precision
 
@@ -44,9 +46,16 @@ def prepare(precision: Precision, threads: int | None) -> None:
     """Set this process up for training, or refuse if it cannot do as the plan says."""
     if precision == "bf16" and native_precision() != "bf16":
         raise InputError(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32.")
-    if threads:
-        torch.set_num_threads(threads)
+    threads = threads or limits.asked_threads() or limits.cores()
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(threads)
     _keep_freed_memory()
+
+
+def resume_threads(earlier: int) -> None:
+    """Sums are taken in an order that depends on the threads, so a resumed run keeps their number if it may."""
+    if current_device().type == "cpu":
+        torch.set_num_threads(min(earlier, torch.get_num_threads()))
 
 
 def _keep_freed_memory() -> None:

@@ -18,7 +18,7 @@ from noisekit.errors import DivergedError, StoppedError
 from noisekit.train import Precision, checkpoint
 from noisekit.train.checkpoint import History, Supervisor, Weights
 from noisekit.train.configs import from_json
-from noisekit.train.device import current_device
+from noisekit.train.device import current_device, resume_threads
 from noisekit.train.model import build_model, load_backbone
 from noisekit.train.predict import predict
 from noisekit.train.recipes import Recipe
@@ -57,8 +57,7 @@ class Training:
         self.history = History(torch.get_num_threads())
         if resume_from:
             self.kept, self.history = checkpoint.restore(resume_from, self.model, self.optimizer.optimizer)
-            if self.device.type == "cpu":
-                torch.set_num_threads(self.history.threads)
+            resume_threads(self.history.threads)
             self.schedule.advance_to(self.history.step)
 
     def run(self, supervisor: Supervisor) -> bytes:

@@ -1,7 +1,6 @@
 """Batches for MMDetection's models. What a step sees depends only on the seed and the step."""
 
 import math
-import os
 import random
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
@@ -14,18 +13,18 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmdet.structures.mask import PolygonMasks
 from mmdet.utils import register_all_modules
 from mmengine.dataset import pseudo_collate
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from noisekit.data.annotations import Image, corners
 from noisekit.data.pictures import Split
 from noisekit.data.polygons import starts_of
 from noisekit.errors import InputError
+from noisekit.train import loaders
 from noisekit.train.configs import Config, from_json
 from noisekit.train.recipes import MaskForm
 from noisekit.train.seeds import seed_for
 
 Ticket = tuple[int, int]  # an image, and the seed of its augmentation
-MAX_LOADERS = 8
 MAX_REFUSALS = 1000
 
 
@@ -111,23 +110,9 @@ class Samples(Dataset[Any]):
         return sample
 
     def batches(self, order: Iterable[list[Ticket]], device: torch.device) -> Iterator[Any]:
-        """A GPU is fed by other processes. On a CPU they would only take cores from the model."""
-        workers = min(MAX_LOADERS, torch.get_num_threads()) if device.type == "cuda" else 0
-        loader = DataLoader(
-            self,
-            batch_sampler=order,
-            collate_fn=pseudo_collate,
-            num_workers=workers,
-            worker_init_fn=_leave_process_group,
-        )
-        return iter(loader)
+        return loaders.batches(self, order, pseudo_collate, loaders.count_for(device))
 
 
 def _mixes(transform: Any) -> bool:
     """Whether it needs other images, as a mosaic does. The cached kinds bring their own."""
     return hasattr(transform, "get_indexes") and not hasattr(transform, "results_cache")
-
-
-def _leave_process_group(worker: int) -> None:
-    """Signals reach the whole process group. A loader that died of one would stop the trainer from saving."""
-    os.setpgrp()

@@ -27,7 +27,7 @@ def test_noise_keeps_order_and_extra_keys_and_shows_its_repairs(labels, tmp_path
 def test_noise_never_loses_a_file(labels, tmp_path):
     before, options = labels.read_bytes(), ["--noise", "radial", "--level", 2]
     assert "would be lost" in noisekit("noise", labels, labels, *options, status=2).stderr
-    assert "results file" in noisekit("noise", tmp_path / "results.json", labels, *options, status=2).stderr
+    assert "results file" in noisekit("noise", tmp_path / "results.json", labels, *options, "--force", status=2).stderr
     assert labels.read_bytes() == before and len(list(tmp_path.iterdir())) == 2
 
 

@@ -25,6 +25,6 @@ def test_a_full_disk_stops_a_run_with_the_cause_and_leaves_nothing_half_written(
     (store, enlarge), sweep = disk, write_sweep(tmp_path, levels=[0])
     failed = noisekit_json("run", sweep, "--store", store, "--checkpoint-seconds", 0.2, status=1)
     assert "No space left on device" in failed["missing"][0]["reason"] and not failed["runs"]
-    assert [name for _, _, names in os.walk(store / "runs") for name in names] == ["failure.json"]
+    assert [name for _, _, names in os.walk(store / "runs") for name in names] == ["failure.json"] * 3  # it is retried
     enlarge()
     assert len(noisekit_json("run", sweep, "--store", store)["runs"]) == 1

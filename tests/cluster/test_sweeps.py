@@ -201,6 +201,29 @@ def test_a_schedule_fires_adds_a_seed_and_pools_it(cluster, scheduled):
     assert b"The interval comes from 2 seeds" in cluster.store.get(f"reports/{rerun}/index.html")
 
 
+def test_two_projects_with_one_name_keep_their_own_workflows_and_schedules(cluster, tmp_path):
+    first, second = (
+        write_sweep(tmp_path / project, name="sweep", levels=[0], recipe=RECIPE | {"iterations": steps})
+        for project, steps in (("a", 2), ("b", 3))
+    )
+    workflow = cluster.submit(first)
+    assert "has no workflow of" in noisekit("status", second, status=2).stderr
+    other = cluster.submit(second)
+    assert [api.status(sweep)["workflow"] for sweep in (first, second, workflow)] == [workflow, other, workflow]
+    assert "Several projects" in noisekit("status", "sweep", status=2).stderr
+
+    for sweep, cron in ((first, "0 1 1 1 *"), (second, "0 2 1 1 *"), (second, "0 3 1 1 *")):
+        api.schedule(sweep, cron)
+    assert [api.status(sweep)["schedule"] for sweep in (first, second)] == ["0 1 1 1 * UTC", "0 3 1 1 * UTC"]
+    api.unschedule(first)
+    assert api.status(second)["schedule"]
+    api.unschedule(second)
+
+    for sweep, name in ((first, workflow), (second, other)):
+        assert ended(name)[0] == "Succeeded"
+        assert api.report(sweep, out=sweep.parent / "report")["runs"] == summary_of(cluster, name)["runs"]
+
+
 def test_a_pod_builds_a_dataset_from_zip_files_on_s3(cluster, tmp_path):
     message = cluster.make("submit", status=2, SWEEP="cityscapes-radial").stderr
     assert (

@@ -187,7 +187,7 @@ def test_any_input_gives_labels_or_a_clear_error(data):
         assert str(error).startswith("labels.json: ")
         return
     for name in NOISES.keys() - {"class-flip", "missing"}:
-        rewrite_coco(file, noised_chunks(at(name, 0.2), file.labels, Draws(0)), output := io.BytesIO())
+        rewrite_coco(file, noised_chunks(at(name, 0.2), file.labels, Draws(0)), (output := io.BytesIO()).write)
         assert len(json.loads(output.getvalue())["annotations"]) == len(content["annotations"])
 
 

@@ -37,7 +37,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 def written(content, noise, seed):
     file = parse(content)
-    rewrite_coco(file, noised_chunks(noise, file.labels, Draws(seed)), output := io.BytesIO())
+    rewrite_coco(file, noised_chunks(noise, file.labels, Draws(seed)), (output := io.BytesIO()).write)
     return output.getvalue()
 
 

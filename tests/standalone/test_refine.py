@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 import pytest
 import safetensors.numpy
 
@@ -75,10 +76,23 @@ def test_a_training_that_is_stopped_ends_as_an_unbroken_one(data, monkeypatch):
     assert not list(data.glob("*.checkpoint"))
 
 
+def test_pillow_is_given_only_pythons_own_numbers(data, monkeypatch):
+    """From version 13.1, it refuses NumPy's."""
+    crop = PIL.Image.Image.crop
+
+    def strict_crop(image, box):
+        assert {type(edge) for edge in box} <= {int, float}
+        return crop(image, box)
+
+    monkeypatch.setattr(PIL.Image.Image, "crop", strict_crop)
+    monkeypatch.setattr("noisekit.refine.training.CALIBRATION_BOXES", 1)
+    assert api.refine_train(data / "train.json", data / "model", images=data / "train", iterations=1)["steps"] == 1
+
+
 def test_nothing_is_overwritten_or_trained_in_vain(data):
     safetensors.numpy.save_file({"weight": np.zeros(3)}, data / "detector")
     for name in ("test.json", "detector"):
-        with pytest.raises(InputError, match="exists, and is no refiner"):
+        with pytest.raises(InputError, match="would be overwritten"):
             api.refine_train(data / "train.json", data / name, images=data / "train")
     with pytest.raises(InputError, match="cannot write it"):
         api.refine_train(data / "train.json", data / "test.json/model", images=data / "train")

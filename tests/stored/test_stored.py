@@ -25,6 +25,7 @@ def unpacked(request, tmp_path, monkeypatch):
 def test_a_finished_sweep_reports_what_it_did_and_is_not_trained_again():
     (stored,) = Path("store/sweeps/small").glob("*/summary.json")
     assert api.report("small", store="store")["runs"] == json.loads(stored.read_text())["runs"]
+    assert api.report("sweep.yaml", store="store")["runs"] == json.loads(stored.read_text())["runs"]
     assert [run["needs"] for run in api.dry_run("sweep.yaml", store="store")["runs"]] == ["nothing", "nothing"]
 
 

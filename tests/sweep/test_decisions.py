@@ -30,7 +30,12 @@ def test_anchors_are_trained_and_the_other_levels_forecast(tmp_path, monkeypatch
     done.rename(aside := tmp_path / "done.json")
     partial = api.report(sweep)
     assert partial["forecast"][0]["anchors"] == [0] and "have no result" in partial["acceptance"]["basis"]
+    (clean,) = tmp_path.glob(f"noisekit-store/runs/{summary['runs'][0]['digest']}/done.json")
     aside.rename(done)
+    clean.rename(aside)
+    assert Path(partial["report"]).with_name("acceptance.json").exists()
+    assert not Path(api.report(sweep)["report"]).with_name("acceptance.json").exists()
+    aside.rename(clean)
 
     full = api.run(sweep, overrides=["levels=0,10", "train_levels=null", "keep=0.7"])
     assert [(row["level"], row["anchors"], row["trained"]) for row in full["forecast"]] == [(10, [0], True)]

@@ -110,6 +110,11 @@ def test_a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one(tmp_path, 
     assert max(json.loads(record)["resumed_from"] for record in stored(store, "run.json")) > killed_at
 
 
+def test_the_demos_detector_learns(tmp_path):
+    (run,) = noisekit_json("run", "demo", "--set", "levels=0", "--store", tmp_path)["runs"]
+    assert run["mask"]["AP"] > 0.7 and min(run["mask"]["per_class"].values()) > 0.5
+
+
 def test_a_diverged_run_fails_with_that_reason_and_has_no_score(tmp_path):
     command = ["run", write_sweep(tmp_path), "--store", tmp_path / "store", "--set", "recipe.learning_rate=1e12"]
     summary = noisekit_json(*command, "--jobs", 1, status=3)

@@ -1,5 +1,10 @@
 """Attempts, checkpoints and commits in a run's folder."""
 
+import io
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 from noisekit.errors import InputError
@@ -55,10 +60,43 @@ def test_readers_verify(folder):
         folder.read("weights")
 
 
-def test_each_gpu_takes_one_run_and_otherwise_runs_share_the_cores(plan, monkeypatch):
+@pytest.fixture
+def machine(monkeypatch):
+    """Eight cores and plenty of memory, in a container whose limits are the files that the returned dict holds."""
+    limits = {}
+    real_open, real_exists = open, os.path.exists
+
+    def container_open(path, *arguments, **options):
+        if not str(path).startswith("/sys/fs/cgroup"):
+            return real_open(path, *arguments, **options)
+        if Path(path).name not in limits:
+            raise FileNotFoundError(path)
+        return io.StringIO(limits[Path(path).name])
+
+    monkeypatch.setattr("builtins.open", container_open)
+    monkeypatch.setattr(
+        "os.path.exists", lambda path: Path(path).name in limits if "/fs/cgroup" in str(path) else real_exists(path)
+    )
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(8))
-    monkeypatch.setattr(pool, "_fitting_in_memory", lambda plan: 99)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64e9))
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    return limits
+
+
+def test_each_gpu_takes_one_run_and_otherwise_runs_share_the_cores(plan, machine):
     assert pool.slots(plan, ["2", "5"], None) == [(4, "2"), (4, "5")]
     assert pool.slots(plan, ["0"], 2) == [(4, "0"), (4, "0")]
     assert pool.slots(plan, [], None) == [(2, None)] * 4
     assert pool.slots(plan, [], 1) == [(8, None)]
+
+
+def test_runs_keep_within_a_containers_limits_and_the_users_threads(plan, machine, monkeypatch):
+    machine["cpu.max"] = "300000 100000"
+    assert pool.slots(plan, [], None) == [(1, None)] * 3
+    machine["memory.max"] = str(2 * 10**9)
+    assert pool.slots(plan, [], None) == [(3, None)]
+    machine.clear()
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    assert pool.slots(plan, [], None) == [(4, None)] * 2
+    assert pool.slots(plan, [], 1) == [(4, None)]

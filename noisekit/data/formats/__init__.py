@@ -29,11 +29,11 @@ def read_annotations(source: Source, chosen: Format | None = None) -> CocoFile:
             return parse_coco(data, source.uri)
         return READERS[found](source, [source.file]).finish()
     names = source.names() if not source.file or yolo.is_names_file(source.file) else [source.file]
-    by_format = {
-        name: own
-        for name, ending in _ENDINGS.items()
-        if (own := [file for file in names if file.lower().endswith(ending) and not yolo.is_names_file(file)])
-    }
+    by_format = _by_format(names)
+    # What a command wrote into a folder of annotations must not change how that folder is read.
+    originals = _by_format([name for name in names if not source.is_output(name)])
+    if originals != by_format and (chosen in originals if chosen else _formats_held(source, originals)):
+        by_format = originals
     found = chosen or ("yolo" if source.file and yolo.is_names_file(source.file) else _folder_format(source, by_format))
     if found not in by_format:
         raise InputError(f"{source.uri}: there are no *{_ENDINGS[found]} files here to read as {found}.")
@@ -50,11 +50,20 @@ def _json_format(data: bytes) -> Format:
     return "labelme" if b'"shapes"' in data else "cityscapes" if b'"imgWidth"' in data else "coco"
 
 
-def _folder_format(source: Source, by_format: dict[str, list[str]]) -> Format:
+def _by_format(names: list[str]) -> dict[str, list[str]]:
+    """The files that each format might be in, by their endings."""
+    return {
+        name: own
+        for name, ending in _ENDINGS.items()
+        if (own := [file for file in names if file.lower().endswith(ending) and not yolo.is_names_file(file)])
+    }
+
+
+def _formats_held(source: Source, by_format: dict[str, list[str]]) -> set[Format]:
     """Datasets come with a README.txt or a stray JSON file, so a format counts only if its files look right."""
     found: set[Format] = set()
     if "cityscapes" in by_format:
-        return "cityscapes"
+        return {"cityscapes"}
     if any(b"<annotation" in source.read(name) for name in by_format.get("voc", ())[:3]):
         found.add("voc")
     for data in map(source.read, by_format.get("coco", ())[:3]):
@@ -63,6 +72,11 @@ def _folder_format(source: Source, by_format: dict[str, list[str]]) -> Format:
     labels = [name for name in by_format.get("yolo", ()) if not PurePosixPath(name).name.lower().startswith("readme")]
     if any(yolo.looks_like_labels(source.read(name)) for name in labels[:: len(labels) // 50 + 1]):
         found.add("yolo")
+    return found
+
+
+def _folder_format(source: Source, by_format: dict[str, list[str]]) -> Format:
+    found = _formats_held(source, by_format)
     if not found:
         raise InputError(f"{source.uri}: found no COCO, Cityscapes, Pascal VOC, YOLO or LabelMe annotations here.")
     if len(found) > 1:

@@ -28,6 +28,7 @@ class Source:
     file: str | None  # the one file in `labels` that was named, if it was a file
     images: Callable[[], Folder]  # for formats that do not state an image's name or size
     above: Callable[[], Sequence[Folder]] = tuple  # the nearest few folders, for a list of class names
+    is_output: Callable[[str], bool] = lambda name: False  # whether noisekit wrote a file in `labels`
 
     @property
     def uri(self) -> str:

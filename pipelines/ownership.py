@@ -1,0 +1,81 @@
+"""Which workflows and schedules are a sweep's, where several projects in a namespace give their sweeps one name."""
+
+import msgspec
+
+from noisekit.errors import InputError
+from noisekit.pipelines import names
+from noisekit.pipelines.cluster import Cluster, Object
+from noisekit.sweep.lookup import Reference
+from noisekit.sweep.origin import BUILT_IN, Origin
+
+
+def origin_of(item: Object) -> Origin | None:
+    """A workflow from the UI's form has none."""
+    text = item["metadata"].get("annotations", {}).get(names.ORIGIN_ANNOTATION)
+    return msgspec.json.decode(text, type=Origin) if text else None
+
+
+def _slug_of(item: Object) -> str | None:
+    """A workflow from the UI's form has no label, only its parameter."""
+    if label := item["metadata"].get("labels", {}).get(names.SWEEP_LABEL):
+        return label
+    parameters = item["spec"].get("arguments", {}).get("parameters", ())
+    return next((each.get("value") for each in parameters if each["name"] == "sweep"), None)
+
+
+def _is_owned(item: Object, origin: Origin) -> bool:
+    made_from = origin_of(item)
+    return made_from is not None and origin.owns(made_from)
+
+
+def _of_one_project(items: list[Object], slug: str) -> list[Object]:
+    """The objects that a bare name means."""
+    origins = {origin.project: origin for origin in map(origin_of, items) if origin}
+    if BUILT_IN in origins:
+        return [item for item in items if (origin_of(item) or origins[BUILT_IN]).project == BUILT_IN]
+    if len(origins) > 1:
+        listed = ", ".join(origin.file for origin in origins.values())
+        raise InputError(f"Several projects here have a sweep called {slug}: {listed}. Give the sweep's file.")
+    return items
+
+
+def latest_workflow(cluster: Cluster, sweep: Reference) -> Object:
+    """The newest, unless that only waits for an older one. A workflow's own name finds it too."""
+    everything = cluster.workflows()
+    named = [each for each in everything if _slug_of(each) == sweep.slug]
+    if sweep.origin:
+        workflows = [each for each in named if _is_owned(each, sweep.origin)]
+    else:
+        workflows = _of_one_project(named, sweep.slug)
+        workflows = workflows or [each for each in everything if each["metadata"]["name"] == sweep.slug]
+    if workflows:
+        return next((each for each in workflows if each.get("status", {}).get("phase") == "Running"), workflows[0])
+    if find_schedule(cluster, sweep):
+        mend = "It is scheduled, and has not fired yet."
+    elif named:
+        name = named[0]["metadata"]["name"]
+        mend = f"Submit it first. The workflow {name} is from another sweep file, or from other settings or labels."
+    else:
+        mend = "Submit it first."
+    raise InputError(f"The namespace {cluster.namespace} has no workflow of {sweep.file or sweep.slug}. {mend}")
+
+
+def find_schedule(cluster: Cluster, sweep: Reference) -> Object | None:
+    """A sweep file keeps its schedule when it is edited, so that scheduling it again replaces that."""
+    named = cluster.cron_workflows(f"{names.SWEEP_LABEL}={sweep.slug}")
+    if sweep.origin is None:
+        return next(iter(_of_one_project(named, sweep.slug)), None)
+    for cron in named:
+        made_from = origin_of(cron)
+        if made_from is None or made_from.project == sweep.origin.project or sweep.origin.owns(made_from):
+            return cron
+    return None
+
+
+def schedule_name(cluster: Cluster, sweep: Reference) -> str:
+    """That of the sweep's schedule, or else one that is free."""
+    if cron := find_schedule(cluster, sweep):
+        return cron["metadata"]["name"]
+    if sweep.origin and cluster.cron_workflow(sweep.slug):
+        return f"{sweep.slug}-{sweep.origin.project[:6]}".rstrip("-")
+    return sweep.slug
