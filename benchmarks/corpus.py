@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.measure import DATA
 from noisekit.data import masks
-from noisekit.sweep.official import COCO_CLASSES
+from noisekit.datasets.official import COCO_CLASSES
 
 PER_IMAGE = 7.3  # objects, as in COCO
 

@@ -14,12 +14,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import psutil
+
 from benchmarks.measure import DATA, Row, example, python
-from noisekit.store import open_store
-from noisekit.sweep.attempt import Context
-from noisekit.sweep.execute import execute
-from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import RunFolder
+from noisekit.progress import Phase, Progress
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.schema import load_sweep
 
 LEVELS, SEEDS, TOLERANCE = (0, 10), (0, 1, 2), 0.02
@@ -53,7 +56,7 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, Any]:
     sweep, changes = example("strawberries")
     changes += [f"levels={sorted({0, int(level)})}", f"seeds={seed}"]
     if path == "stock":
-        from noisekit.train import model
+        from noisekit.trainers.mmdet import model
 
         model.SUBCLASSES.clear()
         model.TAKE_CONV_CFG.clear()
@@ -61,14 +64,18 @@ def train(folder: Path, path: str, level: str, seed: str) -> dict[str, Any]:
     if path == "long":
         changes.append(f"recipe.epochs={EPOCHS}")
     store, resident = open_store(folder), []
-    plan, _ = plan_here(load_sweep(sweep, changes), store)
+    plan, _ = prepare(load_sweep(sweep, changes), store)
 
-    def progress(phase: str, done: int, total: int) -> None:
-        if phase == "train":
-            resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e9)
+    class Memory(Progress):
+        def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
+            if phase == "train":
+                resident.append(psutil.Process().memory_info().rss / 1e9)
 
     # Without checkpoints, each of which is a passing copy of the model and its optimizer.
-    scores = execute(RunFolder(store, plan, plan.runs[-1]), Context(folder, 1, math.inf, progress))
+    scores = execute(
+        RunFolder(store, plan, plan.runs[-1]),
+        Context(scratch=folder, threads=1, checkpoint_seconds=math.inf, progress=Memory()),
+    )
     assert scores and scores["mask"]
     ap = {"box": scores["box"]["AP"] or 0, "mask": scores["mask"]["AP"] or 0}
     return ap | {"memory": [resident[epoch * plan.recipe.steps // EPOCHS] for epoch in range(1, EPOCHS + 1)]}

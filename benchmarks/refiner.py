@@ -10,7 +10,7 @@ from noisekit import api
 from noisekit.data import subsets
 from noisekit.data.annotations import box_iou, clip_boxes
 from noisekit.data.coco import encode_coco, read_coco
-from noisekit.train.device import native_precision
+from noisekit.trainers.device import native_precision
 
 LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
 BERRIES, COCO = DATA / "strawberries", DATA / "coco-sample"

@@ -31,7 +31,7 @@ def build_subset(path: Path) -> None:
     """All that `noisekit data coco-subset` does with the labels. Its work on images depends on the disk."""
     from noisekit.data import checks, subsets
     from noisekit.data.coco import encode_coco
-    from noisekit.sweep import official
+    from noisekit.datasets import official
 
     most = official.COCO_TRAIN + official.COCO_VAL
     labels = subsets.coco_subset(path.read_bytes(), str(path), official.COCO_CLASSES, most).labels

@@ -15,8 +15,8 @@ import numpy as np
 import PIL.Image
 
 from benchmarks.measure import Row, ratio
-from noisekit.store import open_store
-from noisekit.sweep import shards
+from noisekit.datasets import shards
+from noisekit.storage.store import open_store
 from tests.support.minio import answers, free_port, minio_server, wait_for
 
 IMAGES = 20_000

@@ -23,12 +23,15 @@ import torchvision
 from benchmarks.measure import Row, python, ratio
 from noisekit.data import masks
 from noisekit.data.coco import parse_coco
-from noisekit.data.pictures import Picture, Split
-from noisekit.train import backbones, device, model
-from noisekit.train.loop import Task, Training
-from noisekit.train.predict import predict
-from noisekit.train.recipes import Recipe, RecipeOptions, flatten
-from noisekit.train.samples import Samples, batch_order
+from noisekit.data.image_files import PackedImage, Split
+from noisekit.trainers import backbones, device
+from noisekit.trainers.contract import Task
+from noisekit.trainers.mmdet import model
+from noisekit.trainers.mmdet.blueprint import Recipe
+from noisekit.trainers.mmdet.options import RecipeOptions, flatten
+from noisekit.trainers.mmdet.predict import predict
+from noisekit.trainers.mmdet.samples import Samples, batch_order
+from noisekit.trainers.mmdet.training import DetectorTraining
 
 WIDTH, HEIGHT, OBJECTS, CLASSES = 1333, 800, 128, 11
 ON_GPU = device.gpu_count() > 0
@@ -72,7 +75,7 @@ def _dataset(folder: Path) -> Split:
     for image in range(IMAGES):
         ground = PIL.Image.fromarray(random.integers(0, 255, (50, 80, 3), np.uint8)).resize((WIDTH, HEIGHT))
         ground.save(path := folder / f"{image}.jpg")
-        pictures.append(Picture(path, 0, path.stat().st_size))
+        pictures.append(PackedImage(path, 0, path.stat().st_size))
         for number in range(OBJECTS):
             radius = np.exp(random.uniform(2.5, 5.3))
             centre = random.uniform(radius, [WIDTH - radius, HEIGHT - radius])
@@ -137,13 +140,16 @@ def measure(folder: Path, work: str, contender: str, name: str, precision: Any) 
     if contender == "torchvision":
         step = _torchvision_step(where)
     else:
-        training = Training(
-            Task(recipe, 0, precision, split, backbone=backbones.download(recipe.backbone) if recipe.backbone else None)
+        training = DetectorTraining(
+            recipe,
+            Task(
+                0, precision, split, starting_weights=backbones.download(recipe.backbone) if recipe.backbone else None
+            ),
         )
-        step = training.step
+        step = training.learn_from
     with autocast:
         if work == "predict":
-            one = replace(split, pictures=split.pictures[:1])
+            one = replace(split, images=split.images[:1])
             assert (
                 len((found := predict(training.model, recipe, one, lambda done: None)).rles) == 100
                 and masks.rle_areas(found.rles).any()

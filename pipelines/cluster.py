@@ -10,10 +10,10 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
+from noisekit import typed_yaml
 from noisekit.errors import InputError, NoisekitError
 from noisekit.pipelines import names
 from noisekit.pipelines.settings import DEFAULT_NAMESPACE, Settings
-from noisekit.sweep import typed_yaml
 
 TIMEOUT = 30
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 
-from noisekit.store import Store, open_store
-from noisekit.sweep import CHECKPOINT_SECONDS, typed_yaml
-from noisekit.train import Precision
+from noisekit import typed_yaml
+from noisekit.storage.store import Store, open_store
+from noisekit.trainers import CHECKPOINT_SECONDS, Precision
 
 DEFAULT_NAMESPACE = "noisekit"
 

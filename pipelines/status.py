@@ -6,7 +6,7 @@ import json
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypedDict
 
@@ -14,6 +14,7 @@ from noisekit.errors import InputError, NoisekitError
 from noisekit.pipelines import names, ownership
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.pipelines.submit import ui_url
+from noisekit.progress import Progress
 from noisekit.sweep.lookup import Reference
 
 ENDED = ("Succeeded", "Failed", "Error")
@@ -120,9 +121,10 @@ def status(cluster: Cluster, workflow: Object) -> Status:
     )
 
 
-def wait(cluster: Cluster, name: str, timeout: float | None, observe: Callable[[Status], None]) -> Status:
+def wait(cluster: Cluster, name: str, timeout: float | None, progress: Progress) -> Status:
     """Poll until a workflow ends. A sweep takes days, so a few minutes without the API server do not end the wait."""
     started = answered = time.monotonic()
+    said: dict[str, str] = {}
     while True:
         try:
             current, answered = status(cluster, cluster.workflow(name)), time.monotonic()
@@ -130,7 +132,11 @@ def wait(cluster: Cluster, name: str, timeout: float | None, observe: Callable[[
             if isinstance(error, InputError) or time.monotonic() - answered > 300:
                 raise
         else:
-            observe(current)
+            for step in current["steps"]:
+                line = f"{step['step']}: {step['phase']}. {step['detail']}".strip()
+                if said.get(step["step"]) != line:
+                    said[step["step"]] = line
+                    progress.note(line)
             if current["phase"] in ENDED:
                 return current
         if timeout is not None and time.monotonic() - started > timeout:

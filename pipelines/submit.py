@@ -5,20 +5,25 @@ import shlex
 import zoneinfo
 from typing import Any, TypedDict
 
+from noisekit.datasets import ingest
+from noisekit.datasets.schema import DatasetSource, Holdout
 from noisekit.errors import InputError
 from noisekit.files import digest
 from noisekit.pipelines import ownership, workflow
 from noisekit.pipelines.cluster import Cluster, Object
-from noisekit.pipelines.requests import request_key, save_request
 from noisekit.pipelines.settings import Settings
-from noisekit.refine.recipes import RECIPES as REFINERS
-from noisekit.sources import read_labels
-from noisekit.sweep import documents, ingest, local
+from noisekit.progress import Progress
+from noisekit.storage import documents
+from noisekit.storage.keys import slug
+from noisekit.storage.sources import read_labels
+from noisekit.sweep import starting_weights
 from noisekit.sweep.lookup import Reference
 from noisekit.sweep.origin import Request
-from noisekit.sweep.plan import make_plan, stage_backbone
-from noisekit.sweep.schema import MAX_RUNS, DatasetSource, Holdout, slug
-from noisekit.sweep.summary import Preview
+from noisekit.sweep.planning import make_plan
+from noisekit.sweep.preview import Preview
+from noisekit.sweep.preview import preview as preview_of
+from noisekit.sweep.requests import request_key, save_request
+from noisekit.sweep.schema import MAX_RUNS
 
 _CRON_RANGES: tuple[Any, ...] = (
     (0, 59),
@@ -39,7 +44,7 @@ class Submission(TypedDict):
     manifest: Object
 
 
-def _stage(request: Request, cluster: Cluster, write: bool) -> tuple[str, Submission]:
+def _stage(request: Request, cluster: Cluster, progress: Progress, write: bool) -> tuple[str, Submission]:
     """Put all that the pods need in the store, and return the key that leads to it.
 
     Local files are frozen as they are now. Names and s3:// URIs stay, so that a rerun resolves them afresh.
@@ -65,16 +70,18 @@ def _stage(request: Request, cluster: Cluster, write: bool) -> tuple[str, Submis
             raise ingest.NotBuiltError(
                 error.name, store.uri(), f"--namespace {cluster.namespace} --context {shlex.quote(cluster.context)}"
             ) from None
-        preview = local.preview(make_plan(sweep, dataset, sweep.precision_or(settings.pod_precision)), dataset)
-        images = preview["images"]["train"]
+        preview = preview_of(make_plan(sweep, dataset, sweep.precision_or(settings.pod_precision)), dataset)
+        images = preview.images["train"]
         if locations:
             sweep = sweep.model_copy(update={"dataset": DatasetSource(name=dataset.digest)})
     request = request._replace(sweep=sweep)
     if write:
-        stage_backbone(store, sweep.recipe.blueprint.backbone)
-        stage_backbone(store, REFINERS[sweep.refine.recipe].backbone if sweep.refine else None)
+        starting_weights.stage(store, sweep)
         save_request(store, request)
     runs, notices = sweep.runs_per_seed * len(sweep.seeds), _gpu_notices(cluster, settings)
+    lines = [*preview.findings, preview.describe()] if preview else [f"{runs} runs, on {images:,} training images."]
+    for line in [*lines, *(f"Notice: {notice}" for notice in notices)]:
+        progress.note(line)
     return request_key(request), Submission(
         name=None, url=None, runs=runs, training_images=images, preview=preview, notices=notices, manifest={}
     )
@@ -92,8 +99,8 @@ def _gpu_notices(cluster: Cluster, settings: Settings) -> list[str]:
     return []
 
 
-def submit(request: Request, cluster: Cluster, *, dry_run: bool = False) -> Submission:
-    key, submission = _stage(request, cluster, not dry_run)
+def submit(request: Request, cluster: Cluster, progress: Progress, *, dry_run: bool = False) -> Submission:
+    key, submission = _stage(request, cluster, progress, not dry_run)
     submission["manifest"] = workflow.workflow(slug(request.sweep.name), key, request.origin)
     if not dry_run:
         name = submission["name"] = cluster.create_workflow(submission["manifest"])["metadata"]["name"]
@@ -102,13 +109,20 @@ def submit(request: Request, cluster: Cluster, *, dry_run: bool = False) -> Subm
 
 
 def schedule(
-    request: Request, cluster: Cluster, cron: str, timezone: str, max_seeds: int, *, dry_run: bool = False
+    request: Request,
+    cluster: Cluster,
+    cron: str,
+    timezone: str,
+    max_seeds: int,
+    progress: Progress,
+    *,
+    dry_run: bool = False,
 ) -> Submission:
     check_schedule(cron, timezone)
     sweep = request.sweep
     if not 1 <= max_seeds <= MAX_RUNS // sweep.runs_per_seed:
         raise InputError(f"--max-seeds must be from 1 to {MAX_RUNS // sweep.runs_per_seed} for this many levels.")
-    key, submission = _stage(request, cluster, not dry_run)
+    key, submission = _stage(request, cluster, progress, not dry_run)
     name = ownership.schedule_name(cluster, Reference(slug(sweep.name), origin=request.origin))
     submission["manifest"] = workflow.cron_workflow(
         name, slug(sweep.name), key, cron, timezone, max_seeds, request.origin

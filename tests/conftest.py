@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import noisekit.train  # noqa: F401  (gives mmcv its operators before a test imports mmdet)
+import noisekit.trainers.mmdet  # noqa: F401  (gives mmcv its operators before a test imports mmdet)
 from noisekit.data.coco import read_coco
-from noisekit.data.pictures import Picture, Split
-from noisekit.data.shapes import write_shapes
+from noisekit.data.image_files import PackedImage, Split
+from noisekit.datasets.shapes import write_shapes
 from tests.support.minio import minio_server
 
 settings.register_profile(
@@ -59,7 +59,7 @@ def bucket(minio, monkeypatch):
 
 @pytest.fixture(params=["folder", "s3"])
 def store(request, tmp_path):
-    from noisekit.store import open_store
+    from noisekit.storage.store import open_store
 
     return open_store(
         tmp_path / "store" if request.param == "folder" else request.getfixturevalue("bucket") + "/in/here"
@@ -72,4 +72,4 @@ def shapes(tmp_path_factory):
     write_shapes(folder, "train", 6, seed=0)
     labels = read_coco(folder / "train.json").labels
     paths = [folder / "train" / image.file_name for image in labels.images]
-    return Split(labels, [Picture(path, 0, path.stat().st_size) for path in paths])
+    return Split(labels, [PackedImage(path, 0, path.stat().st_size) for path in paths])

@@ -15,7 +15,7 @@ from noisekit.evaluate.scores import KINDS, Kind, Scores
 RUN_ERROR = 0.02  # of the clean AP: how much two trainings are taken to differ, where one seed cannot show it
 
 
-class Result(NamedTuple):
+class RunScores(NamedTuple):
     level: float
     seed: int
     scores: Scores
@@ -29,7 +29,7 @@ class Point(NamedTuple):
     replicates: bootstrap.Table | None = None  # (R,) the same score on resampled test sets
 
 
-def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: str | None = None) -> list[Point]:
+def points_of(results: Iterable[RunScores], kind: Kind, metric: str, class_name: str | None = None) -> list[Point]:
     """One score of each run, leaving out those that are undefined."""
     points = []
     for level, seed, scores, replicates in results:
@@ -45,7 +45,7 @@ def points_of(results: Iterable[Result], kind: Kind, metric: str, class_name: st
     return points
 
 
-def kinds_of(results: Sequence[Result]) -> list[Kind]:
+def kinds_of(results: Sequence[RunScores]) -> list[Kind]:
     return [kind for kind in KINDS if points_of(results, kind, "AP")]
 
 
@@ -55,7 +55,9 @@ def by_level(points: Sequence[Point]) -> dict[float, float]:
     return {level: fmean(point.value for point in points if point.level == level) for level in levels}
 
 
-def means_of(results: Iterable[Result], kind: Kind, metric: str, class_name: str | None = None) -> dict[float, float]:
+def means_of(
+    results: Iterable[RunScores], kind: Kind, metric: str, class_name: str | None = None
+) -> dict[float, float]:
     return by_level(points_of(results, kind, metric, class_name))
 
 

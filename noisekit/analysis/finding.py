@@ -3,32 +3,31 @@
 from collections.abc import Sequence
 
 from noisekit.analysis import UNLEARNT_AP
-from noisekit.analysis.curve import Result, by_level, points_of
+from noisekit.analysis.curve import RunScores, by_level, points_of
 from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit, pooled, strictest
 from noisekit.analysis.tolerance import Tolerance
 from noisekit.evaluate.scores import KINDS, Kind
-from noisekit.noise import noise_named
+from noisekit.noise import Noise
 
 IMPLAUSIBLE_GAIN = 1.1
 POOR_FIT = 0.8  # adjusted R²
 
 
-def headline_fits(results: Sequence[Result]) -> dict[Kind, Fit]:
+def headline_fits(results: Sequence[RunScores]) -> dict[Kind, Fit]:
     lines = {kind: strictest(points_of(results, kind, "AP")) for kind in KINDS}
     return {kind: line.fit(kind, "AP") for kind, line in lines.items() if line}
 
 
-def finding(results: Sequence[Result], noise: str, recipe: str) -> str:
+def finding(results: Sequence[RunScores], noise: Noise, recipe: str) -> str:
     """One sentence. `recipe` names the recipe and its image size, since the result holds only for them."""
     fits = headline_fits(results)
     if not fits:
-        return f"There is no finding yet: a slope needs results at two levels of {noise} noise."
+        return f"There is no finding yet: a slope needs results at two levels of {noise.name} noise."
     if (clean := _unlearnt(results, "box")) is not None:
         return f"With {recipe}, the detector learnt too little (clean box AP {clean:.3f}) to show what noise costs."
-    own = noise_named(noise)
-    effects = ", and ".join(_effect(fit, own.unit_level) for fit in fits.values())
-    return f"With {recipe}, each {own.unit} of {noise} noise {effects}."
+    effects = ", and ".join(_effect(fit, noise.unit_level) for fit in fits.values())
+    return f"With {recipe}, each {noise.unit} of {noise.name} noise {effects}."
 
 
 def tolerance_words(tolerance: Tolerance, suffix: str = "") -> tuple[str, str]:
@@ -43,20 +42,19 @@ def tolerance_words(tolerance: Tolerance, suffix: str = "") -> tuple[str, str]:
     return f"{level}{suffix}", f"{low} to {f'past {highest}' if high is None else high}"
 
 
-def tolerance_sentence(tolerances: Sequence[Tolerance], noise: str) -> list[str]:
+def tolerance_sentence(tolerances: Sequence[Tolerance], noise: Noise) -> list[str]:
     """One sentence, or none if there is no tolerance."""
-    own = noise_named(noise)
     overall = [each for each in tolerances if each["metric"] == "AP" and not each["class_name"]]
     parts = [
         "{} for {} (95% interval {})".format(level, {"box": "boxes", "mask": "masks"}[each["kind"]], interval)
         for each in overall
-        for level, interval in [tolerance_words(each, own.suffix)]
+        for level, interval in [tolerance_words(each, noise.suffix)]
     ]
     if not parts:
         return []
     how = ", by forecast," if overall[0]["forecast"] else ""
     return [
-        f"The most {noise} noise that can be added to these labels and keep {100 * overall[0]['keep']:g}% of the "
+        f"The most {noise.name} noise that can be added to these labels and keep {100 * overall[0]['keep']:g}% of the "
         f"clean AP is{how} {', and '.join(parts)}."
     ]
 
@@ -77,7 +75,7 @@ def refinement_sentence(refinement: Refinement | None) -> list[str]:
     return [f"{change}, which wins back {row['won_back']:.0%} of the {row['clean'] - row['noisy']:.3f} that it cost."]
 
 
-def _unlearnt(results: Sequence[Result], kind: Kind) -> float | None:
+def _unlearnt(results: Sequence[RunScores], kind: Kind) -> float | None:
     """The best AP on clean labels, if it is too low for a slope to mean anything."""
     best = max((point.value for point in points_of(results, kind, "AP") if point.level == 0), default=None)
     return best if best is not None and best < UNLEARNT_AP else None
@@ -96,7 +94,7 @@ def _effect(fit: Fit, unit_level: float) -> str:
     return f"changes {fit['kind']} AP by {slope:+.{places}f} ({interval}{doubt})"
 
 
-def caveats(results: Sequence[Result], noise: str) -> list[str]:
+def caveats(results: Sequence[RunScores], noise: Noise) -> list[str]:
     """What a reader must know before leaning on the finding."""
     notes = []
     if fit := headline_fits(results).get("box"):
@@ -117,6 +115,6 @@ def caveats(results: Sequence[Result], noise: str) -> list[str]:
             notes.append(
                 f"A line fits {kind} AP poorly (adjusted R² {r2:.2f}), so read the points as well as the slope."
             )
-    if smooth_from := noise_named(noise).smooth_from:
+    if smooth_from := noise.smooth_from:
         notes.append(f"This noise jumps at zero, so do not interpolate below level {smooth_from:g}.")
     return notes

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from noisekit.analysis.curve import Result, means_of
+from noisekit.analysis.curve import RunScores, means_of
 from noisekit.data import geometry, masks
 from noisekit.data.annotations import SIZE_LIMITS, Annotations, box_areas, clip_boxes
 from noisekit.data.detections import Detections
@@ -29,22 +29,22 @@ OUTLINE_TOLERANCES = (0.6, 0.8)  # px, for small masks and others: the stairs of
 class Forecast(NamedTuple):
     """At one level, for one clean model."""
 
-    result: Result
-    unaided: Result  # from the displacement alone
+    result: RunScores
+    unaided: RunScores  # from the displacement alone
 
 
-class Outlook(NamedTuple):
+class ForecastCurve(NamedTuple):
     """Forecasts at every level, for one or more seeds, from the same anchors."""
 
     anchors: list[float]  # rising from 0
     forecasts: list[Forecast]
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[RunScores]:
         """At the levels that are no anchors."""
         return [each.result for each in self.forecasts if each.result.level not in self.anchors]
 
-    def misses(self, trained: Sequence[Result], kind: Kind) -> list[float]:
+    def misses(self, trained: Sequence[RunScores], kind: Kind) -> list[float]:
         """How far the mean AP lies from that of trained runs, at each level that has both and is no anchor."""
         seeds = {each.seed for each in self.results}
         real = means_of([each for each in trained if each.seed in seeds], kind, "AP")
@@ -82,7 +82,7 @@ class Displacer:
 
     def displaced(self, noise: Noise) -> Detections:
         boxes, rles = self.detections.boxes.copy(), self.detections.rles.copy()
-        for objects in self._objects("segmentation" in noise.changes) if noise.level else ():
+        for objects in self._objects("segmentation" in noise.rewrites) if noise.level else ():
             moved = noise.expected(objects)
             if moved.boxes is not objects.boxes:
                 boxes[objects.position] = clip_boxes(moved.boxes, objects.sizes)
@@ -91,34 +91,34 @@ class Displacer:
         return replace(self.detections, boxes=boxes, rles=rles)
 
 
-def require_anchors(noise: type[Noise], name: str, levels: Sequence[float], anchors: Sequence[float], how: str) -> None:
+def require_anchors(noise: Noise, levels: Sequence[float], anchors: Sequence[float], how: str) -> None:
     """`how` tells the user how to give an anchor at `{level}`."""
     if not noise.systematic and max(levels) > max(anchors, default=0):
         raise InputError(
-            f"{name} noise does not push labels one way, so a clean model cannot show what it costs: the forecast "
-            f"would be no loss, which is wrong. It needs an anchor, a model that was trained at level {max(levels):g}. "
-            + how.format(level=f"{max(levels):g}")
+            f"{noise.name} noise does not push labels one way, so a clean model cannot show what it costs: the "
+            "forecast would be no loss, which is wrong. It needs an anchor, a model that was trained at level "
+            f"{max(levels):g}. " + how.format(level=f"{max(levels):g}")
         )
 
 
-def anchor_weights(noise: type[Noise], level: float, anchors: Sequence[float]) -> Floats:
+def anchor_weights(noise: Noise, level: float, anchors: Sequence[float]) -> Floats:
     """How much of its miss at each anchor the forecast at `level` takes on. `anchors` rise from 0.
 
     The miss is taken to grow with the level for a systematic noise, and with its square, as a variance does, for
     another that moves shapes. Past the last anchor it stays.
     """
-    power = 1 if noise.systematic or not noise.moves_shapes() else 2
+    power = 1 if noise.systematic or not noise.moves_shapes else 2
     return np.array([np.interp(level**power, np.power(anchors, power), own) for own in np.eye(len(anchors))])
 
 
-def anchored(noise: type[Noise], unaided: Mapping[float, Result], trained: Mapping[float, Result]) -> list[Forecast]:
+def anchored(noise: Noise, unaided: Mapping[float, RunScores], trained: Mapping[float, RunScores]) -> list[Forecast]:
     """A forecast at each level of `unaided`, which passes through every trained level."""
     anchors, forecasts = sorted(trained), []
     for level, own in sorted(unaided.items()):
         shares = anchor_weights(noise, level, anchors)
         parts, weights = [own, *(trained[a] for a in anchors), *(unaided[a] for a in anchors)], [1, *shares, *-shares]
         resampled = all(part.replicates for part in parts)
-        result = Result(
+        result = RunScores(
             level,
             own.seed,
             weighted([part.scores for part in parts], weights),
@@ -138,5 +138,5 @@ def weighted(parts: Sequence[Any], weights: Sequence[float]) -> Any:
     return total if total.ndim else round(float(total), 12)
 
 
-def mean_scores(results: Sequence[Result]) -> Scores:
+def mean_scores(results: Sequence[RunScores]) -> Scores:
     return weighted([result.scores for result in results], [1 / len(results)] * len(results))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from noisekit.analysis.curve import RUN_ERROR, Curve, Result, points_of
+from noisekit.analysis.curve import RUN_ERROR, Curve, RunScores, points_of
 from noisekit.evaluate.voc import THRESHOLDS
 
 LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -30,8 +30,8 @@ class Quality(TypedDict):
     estimate: float  # the refiner's own, of ε
 
 
-class Outcome(NamedTuple):
-    result: Result
+class ArmScores(NamedTuple):
+    result: RunScores
     voc_ap: dict[str, float]
     quality: Quality | None = None
 
@@ -62,7 +62,7 @@ class Refinement(TypedDict):
     departures: list[str] | None  # from Bär et al., for a sweep that is to be set beside them
 
 
-def rows(noisy: Sequence[Outcome], refined: Sequence[Outcome]) -> list[Row]:
+def rows(noisy: Sequence[ArmScores], refined: Sequence[ArmScores]) -> list[Row]:
     plain = {each.result[:2]: each for each in noisy}
     found = []
     for level in sorted({each.result.level for each in refined}):
@@ -77,7 +77,7 @@ def rows(noisy: Sequence[Outcome], refined: Sequence[Outcome]) -> list[Row]:
     return found
 
 
-def _row(level: float, by_seed: Sequence[tuple[Outcome, Outcome, Outcome]]) -> Row:
+def _row(level: float, by_seed: Sequence[tuple[ArmScores, ArmScores, ArmScores]]) -> Row:
     # The three arms stand in for the levels of a curve, which pairs them by seed and by test images.
     results = [arm.result._replace(level=number) for arms in by_seed for number, arm in enumerate(arms)]
     curve = Curve.of(points_of(results, "box", "AP"))

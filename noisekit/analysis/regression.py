@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 import numpy as np
 from statsmodels.regression.linear_model import OLS, RegressionResults
 
-from noisekit.analysis.curve import Curve, Point, Result, points_of, whole_seeds
+from noisekit.analysis.curve import Curve, Point, RunScores, points_of, whole_seeds
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS, Kind
@@ -115,7 +115,7 @@ def strictest(points: Sequence[Point]) -> Line | None:
     return Line(line.points, "seeds-and-images") if line and usable and points[0].replicates is not None else line
 
 
-def all_fits(results: Sequence[Result], noise: str, classes: Sequence[str]) -> list[Fit]:
+def all_fits(results: Sequence[RunScores], noise: str, classes: Sequence[str]) -> list[Fit]:
     """For boxes and masks, each metric's and each class's fit by every method that applies, the strictest last."""
     fits = []
     for kind in KINDS:
@@ -126,7 +126,7 @@ def all_fits(results: Sequence[Result], noise: str, classes: Sequence[str]) -> l
 
 
 def _series(
-    results: Sequence[Result], kind: Kind, noise: str, classes: Sequence[str]
+    results: Sequence[RunScores], kind: Kind, noise: str, classes: Sequence[str]
 ) -> Iterator[tuple[str, str | None, list[Point]]]:
     for metric in METRICS:
         points = points_of(results, kind, metric)

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from scipy.special import fdtrc
 
-from noisekit.analysis.curve import Curve, Point, Result, points_of
+from noisekit.analysis.curve import Curve, Point, RunScores, points_of
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS, Kind
@@ -30,7 +30,7 @@ def along(fit: Saturation, levels: Floats) -> Floats:
     return fit["floor"] + (fit["constant"] - fit["floor"]) * np.exp(-levels / fit["scale"])
 
 
-def saturations(results: Sequence[Result]) -> list[Saturation]:
+def saturations(results: Sequence[RunScores]) -> list[Saturation]:
     fits = (saturation(points_of(results, kind, metric), kind, metric) for kind in KINDS for metric in METRICS)
     return list(filter(None, fits))
 

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from noisekit.analysis import KEEP, UNLEARNT_AP
-from noisekit.analysis.curve import RUN_ERROR, Curve, Result, points_of
+from noisekit.analysis.curve import RUN_ERROR, Curve, RunScores, points_of
 from noisekit.analysis.forecast import Forecast, anchor_weights
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.scores import KINDS, Kind
@@ -35,7 +35,7 @@ class Tolerance(TypedDict):
 
 
 def tolerances(
-    noise: type[Noise], results: Sequence[Result], forecasts: Sequence[Forecast] = (), keep: float = KEEP
+    noise: Noise, results: Sequence[RunScores], forecasts: Sequence[Forecast] = (), keep: float = KEEP
 ) -> list[Tolerance]:
     """Overall, by size and by class. `forecasts` stand in for the levels that `results` lack."""
     found = []
@@ -48,8 +48,8 @@ def tolerances(
 
 
 def _tolerance(
-    noise: type[Noise],
-    results: Sequence[Result],
+    noise: Noise,
+    results: Sequence[RunScores],
     forecasts: Sequence[Forecast],
     keep: float,
     kind: Kind,
@@ -58,7 +58,7 @@ def _tolerance(
 ) -> Tolerance | None:
     """Scores are joined by straight lines. The interval holds the levels at which the loss may be just the limit."""
 
-    def curve_of(some: Sequence[Result]) -> Curve | None:
+    def curve_of(some: Sequence[RunScores]) -> Curve | None:
         return Curve.of(points_of(some, kind, metric, class_name))
 
     trained_levels = sorted({result.level for result in results})

@@ -4,9 +4,13 @@ They raise `noisekit.errors.InputError` where the input is wrong, and log repair
 Each imports only what it needs, so that the command line starts quickly.
 """
 
+from noisekit.api.audits import audit
 from noisekit.api.cluster import logs, schedule, status, submit, unschedule, wait
-from noisekit.api.labels import audit, check, convert, eval, forecast, noise, refine_apply, refine_train
-from noisekit.api.sweeps import compare, data, dry_run, report, run
+from noisekit.api.datasets import data
+from noisekit.api.forecasts import forecast
+from noisekit.api.labels import check, convert, eval, noise
+from noisekit.api.refiners import refine_apply, refine_train
+from noisekit.api.sweeps import compare, dry_run, report, run
 
 __all__ = [
     "audit",

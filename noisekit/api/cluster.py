@@ -1,93 +1,114 @@
 """Verbs on a cluster."""
 
-from __future__ import annotations
+from collections.abc import Iterator
+from typing import Annotated
 
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
-
+from noisekit.api.edges import as_json
+from noisekit.api.options import DryRun, Json, KubeContext, Namespace, Option, Overrides, Sweep
 from noisekit.errors import InputError
+from noisekit.progress import SILENT, Progress
 from noisekit.sweep import MAX_SEEDS
-
-if TYPE_CHECKING:
-    from noisekit.pipelines.status import Status
-    from noisekit.pipelines.submit import Submission
 
 
 def submit(
-    sweep: str | Path,
+    sweep: Sweep,
     *,
-    overrides: Iterable[str] = (),
-    namespace: str | None = None,
-    context: str | None = None,
-    dry_run: bool = False,
-) -> Submission:
-    """Check a sweep, upload what the cluster's store lacks, and start its workflow."""
-    from noisekit.pipelines import builtin, cluster, submit
+    overrides: Overrides = (),
+    dry_run: DryRun = False,
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    progress: Progress = SILENT,
+) -> Json:
+    """Run a sweep on the cluster, a pod for each level and seed.
 
-    return submit.submit(builtin.find_request(sweep, overrides), cluster.Cluster(namespace, context), dry_run=dry_run)
+    The sweep is checked first, and what the cluster's store lacks is uploaded.
+    """
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.submit import submit
+    from noisekit.sweep.builtin import find_request
+
+    request = find_request(sweep, overrides)
+    return as_json(submit(request, Cluster(namespace, context), progress, dry_run=dry_run))
 
 
 def schedule(
-    sweep: str | Path,
-    cron: str,
+    sweep: Sweep,
+    cron: Annotated[str, Option("Minute, hour, day, month and weekday.")] = "0 2 * * 6",
     *,
-    timezone: str = "UTC",
-    max_seeds: int = MAX_SEEDS,
-    overrides: Iterable[str] = (),
-    namespace: str | None = None,
-    context: str | None = None,
-    dry_run: bool = False,
-) -> Submission:
-    """Rerun a sweep on a schedule, with one more seed each time. Replaces the sweep's earlier schedule."""
-    from noisekit.pipelines import builtin, cluster, submit
+    timezone: Annotated[str, Option()] = "UTC",
+    max_seeds: Annotated[int, Option("Stop adding seeds at this many.")] = MAX_SEEDS,
+    overrides: Overrides = (),
+    dry_run: DryRun = False,
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    progress: Progress = SILENT,
+) -> Json:
+    """Rerun a sweep on a schedule, with one more seed each time.
 
-    found = builtin.find_request(sweep, overrides)
-    return submit.schedule(found, cluster.Cluster(namespace, context), cron, timezone, max_seeds, dry_run=dry_run)
+    It replaces the sweep's earlier schedule.
+    """
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.submit import schedule
+    from noisekit.sweep.builtin import find_request
+
+    request = find_request(sweep, overrides)
+    return as_json(schedule(request, Cluster(namespace, context), cron, timezone, max_seeds, progress, dry_run=dry_run))
 
 
-def unschedule(sweep: str | Path, *, namespace: str | None = None, context: str | None = None) -> None:
-    from noisekit.pipelines import builtin, cluster, ownership
+def unschedule(sweep: Sweep, *, namespace: Namespace = None, context: KubeContext = None) -> None:
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.ownership import find_schedule
+    from noisekit.sweep.builtin import find_reference
 
-    reached = cluster.Cluster(namespace, context)
-    cron = ownership.find_schedule(reached, builtin.find_reference(sweep))
+    cluster = Cluster(namespace, context)
+    cron = find_schedule(cluster, find_reference(sweep))
     if cron is None:
-        raise InputError(f"There is no schedule of {sweep} in {reached.namespace}.")
-    reached.delete_cron_workflow(cron["metadata"]["name"])
+        raise InputError(f"There is no schedule of {sweep} in {cluster.namespace}.")
+    cluster.delete_cron_workflow(cron["metadata"]["name"])
 
 
-def status(sweep: str | Path, *, namespace: str | None = None, context: str | None = None) -> Status:
-    """Each step of the sweep's latest workflow."""
-    from noisekit.pipelines import builtin, cluster, ownership, status
+def status(sweep: Sweep, *, namespace: Namespace = None, context: KubeContext = None) -> Json:
+    """Show each step of a sweep's latest workflow, and why a pod waits."""
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.ownership import latest_workflow
+    from noisekit.pipelines.status import status
+    from noisekit.sweep.builtin import find_reference
 
-    reached = cluster.Cluster(namespace, context)
-    return status.status(reached, ownership.latest_workflow(reached, builtin.find_reference(sweep)))
+    cluster = Cluster(namespace, context)
+    return as_json(status(cluster, latest_workflow(cluster, find_reference(sweep))))
 
 
 def wait(
     workflow: str,
     *,
     timeout: float | None = None,
-    observe: Callable[[Status], None] = lambda status: None,
-    namespace: str | None = None,
-    context: str | None = None,
-) -> Status:
-    """Wait for the workflow that `submit` named to end."""
-    from noisekit.pipelines import cluster, status
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    progress: Progress = SILENT,
+) -> Json:
+    """Wait for the workflow that `submit` named to end, and return its status."""
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.status import wait
 
-    return status.wait(cluster.Cluster(namespace, context), workflow, timeout, observe)
+    return as_json(wait(Cluster(namespace, context), workflow, timeout, progress))
 
 
 def logs(
-    sweep: str | Path,
+    sweep: Sweep,
     *,
-    step: str | None = None,
-    follow: bool = False,
-    namespace: str | None = None,
-    context: str | None = None,
+    step: Annotated[str | None, Option("Only this step, such as plan, radial-3 or radial-3-seed-1.")] = None,
+    follow: Annotated[bool, Option("Go on until the workflow ends.", flags=("--follow", "-f"))] = False,
+    namespace: Namespace = None,
+    context: KubeContext = None,
 ) -> Iterator[tuple[str, str]]:
-    """Pairs of a step and a line, from the pods of the sweep's latest workflow."""
-    from noisekit.pipelines import builtin, cluster, ownership, status
+    """Print the logs of a sweep's latest workflow.
 
-    reached = cluster.Cluster(namespace, context)
-    return status.logs(reached, ownership.latest_workflow(reached, builtin.find_reference(sweep)), step, follow=follow)
+    In Python, they come as pairs of a step and a line.
+    """
+    from noisekit.pipelines.cluster import Cluster
+    from noisekit.pipelines.ownership import latest_workflow
+    from noisekit.pipelines.status import logs
+    from noisekit.sweep.builtin import find_reference
+
+    cluster = Cluster(namespace, context)
+    return logs(cluster, latest_workflow(cluster, find_reference(sweep)), step, follow=follow)

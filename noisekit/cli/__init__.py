@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from noisekit import __version__
-from noisekit.cli import cluster, decisions, labels, refine, steps, sweeps
+from noisekit.cli import audits, cluster, datasets, forecasts, labels, refine, steps, sweeps
 from noisekit.cli.output import printable
 from noisekit.errors import NoisekitError
-from noisekit.sweep.stopping import interrupt_on_termination
+from noisekit.stopping import interrupt_on_termination
 
 app = typer.Typer(
     help="Measure how much accuracy imprecise boxes and masks cost a detector. Start with: noisekit run demo",
@@ -24,7 +24,9 @@ app = typer.Typer(
 app.add_typer(sweeps.app)
 app.add_typer(cluster.app)
 app.add_typer(labels.app)
-app.add_typer(decisions.app)
+app.add_typer(datasets.app)
+app.add_typer(forecasts.app)
+app.add_typer(audits.app)
 app.add_typer(refine.app, name="refine")
 app.add_typer(steps.app, name="step")
 

@@ -1,99 +1,87 @@
 """Progress: bars on a terminal, and an occasional line in a log."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
 from datetime import timedelta
+from typing import Self
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, Progress, Task, TaskID, TextColumn, TimeRemainingColumn
 
-from noisekit.cli.output import PHASES, Log, describe, say
-from noisekit.sweep.local import Watcher
-from noisekit.sweep.plan import Run
-from noisekit.sweep.summary import Preview
-from noisekit.sweep.worker import Event
+from noisekit.cli.output import say
+from noisekit.progress import SILENT, Phase, Progress
 
-
-def _bars() -> Progress:
-    columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.completed:,}/{task.total:,}"))
-    console = Console(stderr=True)
-    return Progress(
-        *columns,
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=2,
-        speed_estimate_period=300,
-        disable=not console.is_terminal,
-    )
+LOG_SECONDS = 30  # between lines, where there is no terminal
+QUIET_SECONDS = 3  # quicker work gets no line
+COUNTED: dict[Phase, str] = {
+    "download": "files downloaded",
+    "forecast": "levels",
+    "refine": "boxes refined",
+    "train": "training steps",
+    "predict": "test images",
+}
 
 
-def _log(log: Log, task: Task) -> None:
-    if task.time_remaining:
-        log(task.completed, task.total or 0, f", about {timedelta(seconds=task.time_remaining)} left")
+class Display(Progress):
+    """A bar for the command, and one for each run that is under way. `listener` is told of updates too."""
 
-
-@contextmanager
-def one_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """For work that has one phase. Nothing is shown until that starts."""
-    bars, log = _bars(), Log("")
-
-    def progress(phase: str, done: int, total: int) -> None:
-        if not bars.tasks:
-            log.what = PHASES[phase]
-            bars.add_task(log.what, total=total, completed=done)
-            bars.start()
-        bars.update(bars.task_ids[0], completed=done)
-        if bars.disable:
-            _log(log, bars.tasks[0])
-
-    try:
-        yield progress
-    finally:
-        if not bars.disable:
-            bars.stop()
-
-
-class Bars(Watcher):
-    def __init__(self) -> None:
-        self.bars = _bars()
-        self.tasks: dict[tuple[Run, str], TaskID] = {}
-        self.steps: dict[str, int] = {}  # done, by run
-        self.log, self.lock = Log("training steps"), threading.Lock()
-
-    def planned(self, preview: Preview, at_once: int) -> None:
-        for line in [*preview["findings"], describe(preview)]:
-            say(line)
-        self.steps = {run["digest"]: run["step"] for run in preview["runs"] if run["needs"] in ("train", "resume")}
-        total = len(self.steps) * preview["steps"]
-        self.overall = self.bars.add_task(
-            "all runs", total=total, completed=sum(self.steps.values()), visible=total > 0
+    def __init__(self, listener: Progress = SILENT) -> None:
+        self.listener = listener
+        console = Console(stderr=True)
+        self.bars = bars.Progress(
+            bars.TextColumn("{task.description}"),
+            bars.BarColumn(),
+            bars.TextColumn("{task.completed:,}/{task.total:,}"),
+            bars.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+            speed_estimate_period=300,
+            disable=not console.is_terminal,
         )
-        if at_once:
-            self.bars.start()
+        self.tasks: dict[str | None, tuple[Phase, bars.TaskID]] = {}  # by run
+        self.next_line_at: float | None = None
+        self.lock = threading.RLock()
 
-    def happened(self, run: Run, event: Event) -> None:
-        with self.lock:
-            for key in [key for key in self.tasks if key[0] == run and key[1] != event.phase]:
-                self.bars.remove_task(self.tasks.pop(key))
-            if event.phase == "retrying" and event.failure:
-                say(f"{run.label}: trying again after: {event.failure.reason}")
-                return
-            if event.phase in ("done", "failed"):
-                say(f"{run.label}: {event.phase}")
-                return
-            if (run, event.phase) not in self.tasks:
-                task = self.bars.add_task(f"{run.label} {event.phase}", total=event.total, completed=event.done)
-                self.tasks[run, event.phase] = task
-            self.bars.update(self.tasks[run, event.phase], completed=event.done)
-            if event.phase == "train" and run.digest in self.steps:
-                self.steps[run.digest] = event.done
-                self.bars.update(self.overall, completed=sum(self.steps.values()))
-            if self.bars.disable:
-                _log(self.log, self.bars.tasks[0])
+    def __enter__(self) -> Self:
+        return self
 
-    def ended(self) -> None:
+    def __exit__(self, *_: object) -> None:
         if not self.bars.disable:
             self.bars.stop()
+
+    def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
+        self.listener.update(phase, done, total, run)
+        with self.lock:
+            if run not in self.tasks or self.tasks[run][0] != phase:
+                self._start(phase, done, total, run)
+            _, task = self.tasks[run]
+            self.bars.update(task, completed=done)
+            if self.bars.disable and run is None:
+                self._log(task)
+
+    def end(self, run: str | None) -> None:
+        with self.lock:
+            if run in self.tasks:
+                _, task = self.tasks.pop(run)
+                self.bars.remove_task(task)
+
+    def note(self, text: str) -> None:
+        say(text)
+
+    def _start(self, phase: Phase, done: int, total: int, run: str | None) -> None:
+        self.end(run)
+        description = f"{run} {phase}" if run else COUNTED[phase]
+        self.tasks[run] = phase, self.bars.add_task(description, total=total, completed=done)
+        self.bars.start()
+
+    def _log(self, task_id: bars.TaskID) -> None:
+        now = time.monotonic()
+        self.next_line_at = self.next_line_at or now + QUIET_SECONDS
+        if now < self.next_line_at:
+            return
+        self.next_line_at = now + LOG_SECONDS
+        (task,) = (each for each in self.bars.tasks if each.id == task_id)
+        left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+        say(f"{task.completed:,.0f} of {task.total:,.0f} {task.description}{left}")

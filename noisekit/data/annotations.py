@@ -18,7 +18,7 @@ SIZE_LIMITS = (32**2, 96**2)  # COCO's, in pixels of area
 
 
 @dataclass(frozen=True)
-class Image:
+class ImageInfo:
     file_name: str
     width: int
     height: int
@@ -58,7 +58,7 @@ def box_iou(first: Floats, second: Floats, crowd: Bools | bool = False) -> Float
 class Annotations:
     """N objects. Each has a box, and at most one of polygons and an RLE."""
 
-    images: tuple[Image, ...]
+    images: tuple[ImageInfo, ...]
     classes: tuple[str, ...]
     image: Ints  # (N,) index into `images`
     label: Ints  # (N,) index into `classes`

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from noisekit.data.annotations import Annotations, Image
+from noisekit.data.annotations import Annotations, ImageInfo
 from noisekit.data.polygons import Bools, Polygons
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import repair
@@ -154,10 +154,10 @@ def class_name(name: object) -> str:
     return unicodedata.normalize("NFC", str(name)).strip()
 
 
-def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[Image, ...], dict[Id, int]]:
-    by_id: dict[Id, Image] = {}
+def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[ImageInfo, ...], dict[Id, int]]:
+    by_id: dict[Id, ImageInfo] = {}
     for record in decode(raw, list[_ImageRecord], f"{name}: images"):
-        image = Image(record.file_name or record.coco_url or str(record.id), record.width, record.height)
+        image = ImageInfo(record.file_name or record.coco_url or str(record.id), record.width, record.height)
         if image.width * image.height > MAX_PIXELS:
             raise InputError(f"{name}: {image.file_name!r} has over {MAX_PIXELS:,} pixels. Cut it into tiles.")
         first = by_id.setdefault(id_key(record.id), image)

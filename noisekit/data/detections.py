@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data import masks
-from noisekit.data.annotations import Image
+from noisekit.data.annotations import ImageInfo
 from noisekit.data.coco import CocoFile, class_name, look_up, read_box
-from noisekit.data.pictures import match_files
+from noisekit.data.image_files import match_files
 from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import clip_rings
@@ -82,7 +82,7 @@ def _by_names(document: _Wrapped, truth: CocoFile) -> tuple[dict[Id, int], dict[
     """The labels' image and class for each of the ids that a results file explains itself."""
     images = {image.file_name: index for index, image in enumerate(truth.labels.images)}
     classes = {name: index for index, name in enumerate(truth.labels.classes)}
-    listed = [Image(each.file_name or "", 1, 1) for each in document.images]
+    listed = [ImageInfo(each.file_name or "", 1, 1) for each in document.images]
     names = zip(document.images, match_files(listed, images, truth.name, optional=True)[0], strict=True)
     return (
         {id_key(each.id): images[name] for each, name in names if name},

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, cast
 import msgspec
 
 from noisekit.data import masks
-from noisekit.data.annotations import Image
+from noisekit.data.annotations import ImageInfo
 from noisekit.errors import InputError
 
 MAX_COORDINATE = 1e9
@@ -62,7 +62,7 @@ def _explain(data: bytes, error: str) -> str:
     return f"line {line} is not valid JSON ({error.partition(': ')[2] or error}), in: {near}"
 
 
-def read_rle(record: RleRecord, image: Image) -> masks.Rle:
+def read_rle(record: RleRecord, image: ImageInfo) -> masks.Rle:
     """Raises ValueError with the cause and the mend."""
     height, width = record.size
     if (width, height) != (image.width, image.height):

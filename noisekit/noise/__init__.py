@@ -1,4 +1,4 @@
-"""Controlled noise for annotations. A new noise is one module here and one entry in NOISES."""
+"""Controlled noise for annotations. A new noise is one module here and one entry in _TYPES."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -21,17 +21,8 @@ from noisekit.noise.uniform import Uniform
 
 __all__ = ["NOISES", "Draws", "Noise", "add_noise", "make_noise", "noise_named", "noised_chunks"]
 
-NOISES: dict[str, type[Noise]] = {
-    "uniform": Uniform,
-    "radial": Radial,
-    "relative": Relative,
-    "shrink": Shrink,
-    "simplify": Simplify,
-    "missing": Missing,
-    "class-flip": ClassFlip,
-    "mix": Mix,
-    "replay": Replay,
-}
+_TYPES: tuple[type[Noise], ...] = (Uniform, Radial, Relative, Shrink, Simplify, Missing, ClassFlip, Mix, Replay)
+NOISES = {noise.name: noise for noise in _TYPES}
 
 
 def noise_named(name: str) -> type[Noise]:

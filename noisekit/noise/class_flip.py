@@ -15,6 +15,7 @@ from noisekit.noise.draws import Draws
 class ClassFlip(Noise):
     """With the probability `level`, an object gets one of the other classes, each as likely as the next."""
 
+    name = "class-flip"
     version = 1
     unit = "0.1"
     unit_level = 0.1
@@ -23,9 +24,12 @@ class ClassFlip(Noise):
     changes = ("category_id",)
     max_level = 1
 
-    def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        if len(labels.classes) < 2:
+    def require_suitable(self, *, classes: int, masks: bool) -> None:
+        if classes < 2:
             raise InputError("class-flip noise needs objects of two or more classes.")
+
+    def apply(self, labels: Annotations, draws: Draws) -> Annotations:
+        self.require_suitable(classes=len(labels.classes), masks=labels.is_segmented)
         return flip_classes(labels, self.level, draws)
 
 

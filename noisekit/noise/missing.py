@@ -11,6 +11,7 @@ from noisekit.noise.draws import Draws
 class Missing(Noise):
     """Each object is left out with the probability `level`. One that is left out at a level is at all higher ones."""
 
+    name = "missing"
     version = 1
     unit = "0.1"
     unit_level = 0.1

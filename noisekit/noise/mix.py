@@ -7,16 +7,24 @@ import msgspec
 import numpy as np
 
 from noisekit.data.annotations import Annotations
+from noisekit.data.coco import Field
 from noisekit.data.polygons import Floats
 from noisekit.errors import InputError
 from noisekit.noise.base import Noise
 from noisekit.noise.draws import Draws
+
+VERSION = 1  # of the mixing itself
+FIELDS: tuple[Field, ...] = ("bbox", "segmentation", "category_id")
 
 
 class Annotator(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     noise: str
     level: float
     share: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 1  # of the images, against the others' shares
+
+    def __post_init__(self) -> None:
+        if self.share == 1:  # digests tell 1.0 from 1, and a share that is written out must equal the default
+            msgspec.structs.force_setattr(self, "share", 1)
 
 
 @dataclass(frozen=True)
@@ -29,40 +37,69 @@ class Mix(Noise):
         Annotator("radial", 1),
     )
 
-    version = 1  # raise it with the version of any noise that it can hold
+    name = "mix"
     unit = "unit"
     axis = "Times each annotator's noise"
     description = (
         "In mix noise each image is labelled by one of several annotators, each with a noise of their own. "
         "The level multiplies all of their levels."
     )
-    changes = ("bbox", "segmentation", "category_id")
+    rewrites = FIELDS  # whatever its parts are: rounding fewer fields would be a new version
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._noises()
+        self._noises()  # a wrong annotator is refused here
+
+    @property
+    def version(self) -> int:
+        """It rises whenever that of a part does."""
+        versions = {noise.name: noise.version for noise in self._noises()}
+        return VERSION + sum(version - 1 for version in versions.values())
+
+    @property
+    def changes(self) -> tuple[Field, ...]:
+        changed = {field for _, noise in self._erring() for field in noise.changes}
+        return tuple(field for field in FIELDS if field in changed)
+
+    @property
+    def smooth_from(self) -> float:
+        return max((noise.smooth_from / annotator.level for annotator, noise in self._erring()), default=0)
+
+    def require_suitable(self, *, classes: int, masks: bool) -> None:
+        for _, noise in self._erring():
+            try:
+                noise.require_suitable(classes=classes, masks=masks)
+            except InputError as error:
+                raise InputError(f"An annotator of the mix cannot be used: {error}") from None
 
     @property
     def _shares(self) -> Floats:
-        shares = np.array([each.share for each in self.annotators], float)
+        shares = np.array([annotator.share for annotator in self.annotators], float)
         return shares / shares.sum()
 
     def _noises(self) -> list[Noise]:
         from noisekit.noise import make_noise
 
-        if nested := {each.noise for each in self.annotators} & {"mix", "replay"}:
-            raise InputError(f"An annotator cannot have {nested.pop()} noise. Give each a plain one.")
-        return [make_noise(each.noise, self.level * each.level) for each in self.annotators]
+        for annotator in self.annotators:
+            if annotator.noise in ("mix", "replay"):
+                raise InputError(f"An annotator cannot have {annotator.noise} noise. Give each a plain one.")
+        return [make_noise(annotator.noise, self.level * annotator.level) for annotator in self.annotators]
+
+    def _erring(self) -> list[tuple[Annotator, Noise]]:
+        """The annotators who make errors at all, with their noises."""
+        pairs = zip(self.annotators, self._noises(), strict=True)
+        return [(annotator, noise) for annotator, noise in pairs if annotator.level]
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
         for number, noise in enumerate(self._noises()):
-            drawn = np.searchsorted(self._shares.cumsum(), draws.uniform("annotator", labels.image)[0])
-            if noise.level and len(rows := np.flatnonzero(drawn == number)):
+            chance = draws.uniform("annotator", labels.image)[0]
+            rows = np.flatnonzero(np.searchsorted(self._shares.cumsum(), chance) == number)
+            if noise.level and len(rows):
                 labels = labels.edited(rows, noise.apply(labels.take(rows), draws))
         return labels
 
     def expected(self, labels: Annotations) -> Annotations:
         """The annotators' mean displacement. Masks stay, since moving them in and out again would lose detail."""
-        boxes = labels.without_masks()
-        moved = [noise.expected(boxes).boxes if noise.level else boxes.boxes for noise in self._noises()]
+        unmasked = labels.without_masks()
+        moved = [noise.expected(unmasked).boxes if noise.level else labels.boxes for noise in self._noises()]
         return replace(labels, boxes=np.tensordot(self._shares, moved, 1))

@@ -26,6 +26,7 @@ class Radial(Noise):
     quadrant. The box becomes (x - |N(0, 1)|, y - |N(0, 1)|, w + |N(0, σ²)|, h + |N(0, σ²)|).
     """
 
+    name = "radial"
     version = 1
     unit = "pixel of σ"
     suffix = " px"

@@ -13,6 +13,7 @@ from noisekit.noise.draws import Draws
 class Relative(Noise):
     """Each edge of a box moves on its own by U(-ε/2, ε/2) times the box's side; ε = `level`. Masks stay."""
 
+    name = "relative"
     version = 1
     unit = "0.1"
     unit_level = 0.1

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from noisekit.data.annotations import Annotations
+from noisekit.data.coco import Field
 from noisekit.data.polygons import Floats, Ints
 from noisekit.data.records import Coordinate, decode
 from noisekit.errors import InputError, require_format
@@ -60,6 +61,7 @@ class Replay(Noise):
 
     errors: Errors = Errors()  # noqa: RUF009
 
+    name = "replay"
     version = 1
     unit = "multiple"
     axis = "Times the audited errors"
@@ -67,13 +69,22 @@ class Replay(Noise):
         "Replay noise gives each object the errors that an audit measured on an object of about its size. "
         "Level 1 is those errors as they were, and level 2 twice them."
     )
-    changes = ("bbox", "segmentation", "category_id")
+    rewrites = ("bbox", "segmentation", "category_id")  # whatever was audited: rounding fewer would be a new version
     max_level = 10
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (self.errors.matched and self.errors.fates):
             raise InputError("replay noise needs the audit.json of an audit that matched some objects, as its `audit`.")
+
+    @property
+    def changes(self) -> tuple[Field, ...]:
+        fields: list[Field] = ["bbox"]
+        if len(self.masked):
+            fields.append("segmentation")
+        if any(is_relabelled for *_, is_relabelled in self.errors.fates):
+            fields.append("category_id")
+        return tuple(fields)
 
     @cached_property
     def _matched(self) -> Floats:

@@ -12,6 +12,7 @@ from noisekit.noise.draws import Draws
 class Shrink(Noise):
     """Every edge moves inward by φ = `level` pixels, but no object vanishes: a core of about a pixel stays."""
 
+    name = "shrink"
     version = 1
     unit = "pixel"
     suffix = " px"

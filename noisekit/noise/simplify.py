@@ -13,6 +13,7 @@ from noisekit.noise.draws import Draws
 class Simplify(Noise):
     """Douglas and Peucker's simplification, with a tolerance of `level` pixels. Boxes stay."""
 
+    name = "simplify"
     version = 1
     unit = "pixel"
     suffix = " px"

@@ -15,6 +15,7 @@ class Uniform(Noise):
     The box becomes (x - φ, y - φ, w + 2φ, h + 2φ), and the mask is buffered by φ with round joins.
     """
 
+    name = "uniform"
     version = 1
     unit = "pixel"
     suffix = " px"

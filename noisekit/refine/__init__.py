@@ -1,7 +1,5 @@
-"""Repairing noisy boxes with a small network (Bär et al. 2023), which leaves good boxes alone.
+"""Repairing noisy labels with a network that learns from a few trusted ones. `contract` says what a refiner does."""
 
-A network says how well the picture supports each position of each edge: its *evidence*. `weighing` sets that
-against how noisy the labels turn out to be. This module, `recipes` and `weighing` load without torch.
-"""
+from typing import Literal
 
-VERSION = 1  # raise it when the same recipe and seed give other boxes: it is part of a refiner's digest
+RecipeName = Literal["tiny", "paper"]

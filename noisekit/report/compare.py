@@ -7,24 +7,23 @@ from noisekit.analysis.curve import points_of
 from noisekit.analysis.finding import finding, headline_fits
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS
-from noisekit.noise import noise_named
 from noisekit.report import charts
 from noisekit.report.charts import Chart
 from noisekit.report.html import chart_files, render
-from noisekit.report.study import Study
+from noisekit.report.sweep_results import SweepResults
 from noisekit.report.tables import to_csv
 
 TITLES = {"APs": "AP, small objects", "APm": "AP, medium objects", "APl": "AP, large objects"}
 
 
-def table(studies: Sequence[Study]) -> list[dict[str, Any]]:
+def table(studies: Sequence[SweepResults]) -> list[dict[str, Any]]:
     """A row for each sweep and kind of score. The slope is the one in the sweep's own finding."""
     rows = []
     for kind in KINDS:
         for study in studies:
             if means := study.means(kind, "AP"):
                 fit: Any = headline_fits(study.results).get(kind, {})
-                own = {"sweep": study.name, "kind": kind, "noise": study.noise, "recipe": study.recipe}
+                own = {"sweep": study.name, "kind": kind, "noise": study.noise.name, "recipe": study.recipe}
                 ends = {"clean": means.get(0), "highest_level": max(means), "at_highest_level": means[max(means)]}
                 rows.append(
                     own | ends | {key: fit.get(key) for key in ("slope", "slope_low", "slope_high", "method", "seeds")}
@@ -32,8 +31,10 @@ def table(studies: Sequence[Study]) -> list[dict[str, Any]]:
     return rows
 
 
-def _charts(studies: Sequence[Study], metric: str, class_name: str | None = None, number: int = 0) -> Iterator[Chart]:
-    axes = {noise_named(study.noise).axis for study in studies}
+def _charts(
+    studies: Sequence[SweepResults], metric: str, class_name: str | None = None, number: int = 0
+) -> Iterator[Chart]:
+    axes = {study.noise.axis for study in studies}
     axis = axes.pop() if len(axes) == 1 else "Level, in each noise's own unit"
     for kind in KINDS:
         series = {study.name: points_of(study.results, kind, metric, class_name) for study in studies}
@@ -45,13 +46,13 @@ def _charts(studies: Sequence[Study], metric: str, class_name: str | None = None
                 else Chart(name, title)
             )
             # Only the headline score gets lines and bands.
-            starts = {study.name: noise_named(study.noise).smooth_from for study in studies}
+            starts = {study.name: study.noise.smooth_from for study in studies}
             yield charts.against_level(
                 chart, series, axis, lines_from=starts if metric == "AP" and not class_name else None
             )
 
 
-def compare_files(studies: Sequence[Study], warnings: list[str]) -> dict[str, bytes]:
+def compare_files(studies: Sequence[SweepResults], warnings: list[str]) -> dict[str, bytes]:
     classes = list(dict.fromkeys(name for study in studies for name in study.classes))
     sections = {
         "overall": list(_charts(studies, "AP")),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noisekit.analysis.curve import Result, kinds_of, points_of
+from noisekit.analysis.curve import RunScores, kinds_of, points_of
 from noisekit.analysis.saturation import Saturation
 from noisekit.analysis.tolerance import SIZE_METRICS
 from noisekit.data.annotations import SIZES
@@ -24,9 +24,9 @@ def class_groups(size_counts: Mapping[str, Sequence[int]]) -> dict[str, list[str
 
 @dataclass(frozen=True)
 class Plotted:
-    noise: type[Noise]
-    results: Sequence[Result]
-    forecasts: Sequence[Result] = ()
+    noise: Noise
+    results: Sequence[RunScores]
+    forecasts: Sequence[RunScores] = ()
     saturating: Sequence[Saturation] = ()
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data.annotations import SIZES, Annotations, box_iou
-from noisekit.report.photos import photograph
+from noisekit.report.crops import draw_crop
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Example:
     def iou(self, level: float) -> float | None:
         return float(box_iou(self.clean.boxes, own.boxes)[0]) if (own := self.by_level[level]) else None
 
-    def photograph(self, level: float) -> bytes:
-        return photograph(self.pixels, self.clean, self.by_level[level] if level else None, [*self.by_level.values()])
+    def draw_crop(self, level: float) -> bytes:
+        return draw_crop(self.pixels, self.clean, self.by_level[level] if level else None, [*self.by_level.values()])
 
 
 def choose(labels: Annotations) -> list[int]:

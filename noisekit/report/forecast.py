@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from noisekit.analysis.curve import Result, means_of
-from noisekit.noise import noise_named
+from noisekit.analysis.curve import RunScores, means_of
+from noisekit.noise import Noise
 from noisekit.report.curves import Plotted, class_groups
 from noisekit.report.html import chart_files, render
 from noisekit.report.tables import scores_csv
 
 
 def forecast_files(
-    summary: Mapping[str, Any], trained: list[Result], forecasts: list[Result], size_counts: Mapping[str, list[int]]
+    summary: Mapping[str, Any],
+    noise: Noise,
+    trained: list[RunScores],
+    forecasts: list[RunScores],
+    size_counts: Mapping[str, list[int]],
 ) -> dict[str, bytes]:
-    plotted = Plotted(noise_named(summary["noise"]), trained, forecasts)
+    plotted = Plotted(noise, trained, forecasts)
     sections = {
         "overall": list(plotted.overall()),
         "sizes": list(plotted.by_size()),

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from noisekit.data.annotations import Annotations
-from noisekit.data.pictures import HasPixels
-from noisekit.report.photos import photograph
+from noisekit.data.image_files import ImageSource
+from noisekit.report.crops import draw_crop
 
 
 class Shown(NamedTuple):
@@ -27,13 +27,13 @@ class Shown(NamedTuple):
 
 
 def cells(
-    prefix: str, objects: Iterable[Shown], pictures: dict[int, HasPixels], files: dict[str, bytes]
+    prefix: str, objects: Iterable[Shown], pictures: dict[int, ImageSource], files: dict[str, bytes]
 ) -> list[tuple[str, str, str]]:
     """Each object's file, caption and note, for the `gallery` macro. Its photograph is added to `files`."""
     found = []
     for number, shown in enumerate(objects, 1):
         labels, picture = shown.either, pictures.get(shown.image)
-        files[name := f"{prefix}-{number}.jpg"] = photograph(
+        files[name := f"{prefix}-{number}.jpg"] = draw_crop(
             picture.pixels() if picture else None, shown.good, shown.doubtful
         )
         found.append((name, labels.images[shown.image].file_name, f"{labels.classes[labels.label[0]]} · {shown.note}"))

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import msgspec
 
-from noisekit.analysis import published, refinement
+from noisekit.analysis import refinement
 from noisekit.analysis.curve import means_of, points_of
+from noisekit.analysis.papers import agnew
 from noisekit.analysis.regression import Fit
-from noisekit.noise import noise_named
 from noisekit.report import charts
 from noisekit.report.charts import Chart
 from noisekit.report.curves import Plotted, class_groups
 from noisekit.report.html import chart_files, render
-from noisekit.report.study import Curves, Study
+from noisekit.report.sweep_results import Curves, SweepResults
 
 SPLIT_WORDS = {"train": "training", "val": "validation"}
 
 
-def report_files(study: Study) -> dict[str, bytes]:
-    noise, groups = noise_named(study.noise), class_groups(study.size_counts["test"])
+def report_files(study: SweepResults) -> dict[str, bytes]:
+    noise, groups = study.noise, class_groups(study.size_counts["test"])
     plotted = Plotted(noise, study.results, study.forecasts, study.saturating)
     sections = {
         "overall": list(plotted.overall()),
@@ -32,7 +32,7 @@ def report_files(study: Study) -> dict[str, bytes]:
     files, examples = chart_files(sections.values()), []
     for number, example in enumerate(study.examples, 1):
         cells = [(f"example-{number}-level-{level:.10g}.jpg", level, example.iou(level)) for level in example.by_level]
-        files |= {name: example.photograph(level) for name, level, _ in cells}
+        files |= {name: example.draw_crop(level) for name, level, _ in cells}
         examples.append((example.caption, cells))
     if study.sheet:
         files["acceptance.json"] = msgspec.json.format(msgspec.json.encode(study.sheet)) + b"\n"
@@ -43,7 +43,7 @@ def report_files(study: Study) -> dict[str, bytes]:
         noise=noise,
         charts=sections,
         groups=groups,
-        published=published,
+        published=agnew,
         baer=refinement,
         means_of=means_of,
         examples=examples,
@@ -51,8 +51,8 @@ def report_files(study: Study) -> dict[str, bytes]:
     return files | {"index.html": page}
 
 
-def _class_slopes(study: Study) -> Iterator[Chart]:
-    noise = noise_named(study.noise)
+def _class_slopes(study: SweepResults) -> Iterator[Chart]:
+    noise = study.noise
     for kind in study.kinds:
         # A class's strictest fit comes last, and so replaces the others.
         fits: dict[str, Fit] = {
@@ -63,22 +63,22 @@ def _class_slopes(study: Study) -> Iterator[Chart]:
             yield charts.slopes(chart, list(fits.values()), noise.unit if noise.unit_level == 1 else "1.0 of level")
 
 
-def _forecast(study: Study) -> Iterator[Chart]:
-    if study.outlooks and not study.forecast_levels:
-        plotted = Plotted(noise_named(study.noise), study.results, study.outlooks[0].results)
+def _forecast(study: SweepResults) -> Iterator[Chart]:
+    if study.forecast_curves and not study.forecast_levels:
+        plotted = Plotted(study.noise, study.results, study.forecast_curves[0].results)
         for kind in study.kinds:
             chart = Chart(f"{kind}-ap-forecast", f"{kind.title()} AP, trained and forecast")
             yield plotted.chart(chart, kind, {"trained": ("AP", None)})
 
 
-def _refinement(study: Study) -> Iterator[Chart]:
+def _refinement(study: SweepResults) -> Iterator[Chart]:
     for metric in ("AP", "AP75") if study.refined else ():
         series = {"noisy": points_of(study.results, "box", metric), "refined": points_of(study.refined, "box", metric)}
         chart = Chart(f"box-{metric.lower()}-refined", f"Box {metric}, with and without refinement")
-        yield charts.against_level(chart, series, noise_named(study.noise).axis)
+        yield charts.against_level(chart, series, study.noise.axis)
 
 
-def _training(study: Study) -> Iterator[Chart]:
+def _training(study: SweepResults) -> Iterator[Chart]:
     """The curves of each level's lowest seed."""
     first = dict(sorted({curves.level: curves for curves in sorted(study.curves, key=lambda c: -c.seed)}.items()))
     if losses := {

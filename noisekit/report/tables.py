@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from noisekit.analysis.curve import Result
+from noisekit.analysis.curve import RunScores
 from noisekit.analysis.regression import Fit
 from noisekit.analysis.tolerance import Tolerance
 from noisekit.data.annotations import SIZES
 from noisekit.evaluate.scores import KINDS
-from noisekit.report.study import Study
+from noisekit.report.sweep_results import SweepResults
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
@@ -25,7 +25,7 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
-def scores_csv(noise: str, arms: Mapping[str, Iterable[Result]]) -> bytes:
+def scores_csv(noise: str, arms: Mapping[str, Iterable[RunScores]]) -> bytes:
     rows = []
     for arm, results in arms.items():
         for result, kind in product(results, KINDS):
@@ -38,7 +38,7 @@ def scores_csv(noise: str, arms: Mapping[str, Iterable[Result]]) -> bytes:
     return to_csv(("noise", "level", "seed", "arm", "kind", "metric", "class_name", "value"), rows)
 
 
-def csv_files(study: Study) -> dict[str, bytes]:
+def csv_files(study: SweepResults) -> dict[str, bytes]:
     """Forecasts have a file of their own, so that nobody fits them as measured by mistake."""
     objects = [
         (split, name, sum(counts), *counts)
@@ -46,8 +46,8 @@ def csv_files(study: Study) -> dict[str, bytes]:
         for name, counts in by_class.items()
     ]
     return {
-        "scores.csv": scores_csv(study.noise, {"noisy": study.results, "refined": study.refined}),
-        **({"forecast.csv": scores_csv(study.noise, {"forecast": study.forecasts})} if study.forecasts else {}),
+        "scores.csv": scores_csv(study.noise.name, {"noisy": study.results, "refined": study.refined}),
+        **({"forecast.csv": scores_csv(study.noise.name, {"forecast": study.forecasts})} if study.forecasts else {}),
         "tolerance.csv": to_csv(list(Tolerance.__annotations__), (each.values() for each in study.tolerances)),
         "fits.csv": to_csv(list(Fit.__annotations__), (fit.values() for fit in study.fits)),
         "objects.csv": to_csv(("split", "class_name", "objects", *SIZES), objects),

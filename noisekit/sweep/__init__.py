@@ -5,5 +5,4 @@
 The three steps talk only through the store, so a laptop's process pool and a cluster call the same code.
 """
 
-CHECKPOINT_SECONDS = 600.0
 MAX_SEEDS = 5  # for scheduled reruns, by default

@@ -7,13 +7,16 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
+from noisekit.datasets import ingest
 from noisekit.errors import InputError
-from noisekit.store import Store
-from noisekit.sweep import documents, ingest
+from noisekit.storage import documents
+from noisekit.storage.keys import slug
+from noisekit.storage.store import Store
 from noisekit.sweep.origin import BUILT_IN, Origin
-from noisekit.sweep.plan import Plan, latest_plan, load_plan, make_plan
-from noisekit.sweep.schema import load_sweep, slug
-from noisekit.train import Precision
+from noisekit.sweep.plan import Plan, latest_plan, load_plan
+from noisekit.sweep.planning import make_plan
+from noisekit.sweep.schema import load_sweep
+from noisekit.trainers import Precision
 
 PLAN_KEY = re.compile(r"sweeps/(?P<slug>[a-z0-9-]+)/[0-9a-f]+/plan\.json")
 

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from noisekit import typed_yaml
+from noisekit.datasets import ingest
+from noisekit.datasets.schema import SPLITS, SplitSource
 from noisekit.errors import NoisekitError
 from noisekit.files import digest, read_input, sha256
-from noisekit.sweep import ingest, typed_yaml
-from noisekit.sweep.schema import SPLITS, SplitSource, Sweep, other_files, read_document
+from noisekit.sweep.schema import Sweep, other_files, read_document
 
 BUILT_IN = "built-in"  # the project of noisekit's own sweeps, wherever they are installed
 

@@ -2,13 +2,14 @@
 
 from itertools import chain, count, islice
 
+from noisekit.datasets.dataset import Dataset
 from noisekit.errors import DivergedError
-from noisekit.store import Store
-from noisekit.sweep.datasets import Dataset
-from noisekit.sweep.plan import Plan, Run, make_plan
-from noisekit.sweep.runs import RunFolder, states
+from noisekit.storage.store import Store
+from noisekit.sweep.plan import Plan, Run
+from noisekit.sweep.planning import make_plan
+from noisekit.sweep.run_folder import RunFolder, states
 from noisekit.sweep.schema import Sweep
-from noisekit.train import Precision
+from noisekit.trainers import Precision
 
 
 def unfinished(store: Store, plan: Plan, *, rerun: bool) -> list[Run]:

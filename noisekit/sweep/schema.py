@@ -1,111 +1,30 @@
 """The sweep file."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from noisekit import typed_yaml
 from noisekit.analysis import KEEP
 from noisekit.analysis.forecast import require_anchors
-from noisekit.data.coco import class_name
-from noisekit.data.formats import Format
-from noisekit.data.pictures import ExifRule
+from noisekit.datasets.schema import SPLITS, DatasetSource
 from noisekit.errors import InputError
-from noisekit.files import digest
-from noisekit.noise import make_noise
+from noisekit.noise import Noise, make_noise
 from noisekit.noise.replay import read_errors
-from noisekit.refine.recipes import RefineSection
-from noisekit.sweep import typed_yaml
-from noisekit.train import Precision
-from noisekit.train.recipes import RecipeOptions
+from noisekit.refine.registry import RefineSection
+from noisekit.trainers import Precision
+from noisekit.trainers.registry import RecipeSection
+from noisekit.typed_fields import Distinct, Listed, Location, Strict, Text, absolute_location
 
 MAX_RUNS = 1000
 PaperDataset = Literal["coco", "cityscapes", "voc"]
-SPLITS = ("train", "val", "test")
+Arm = Literal["noisy", "refined", "refiner"]  # the last trains the refiner, and no detector
 
 
-def _listed(value: Any) -> Any:
-    """`0, 2, 4` and `3` are lists too."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
-
-
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values:
-        raise ValueError("The list is empty.")
-    if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
-        raise ValueError(f"{repeated[0]!r} is listed twice.")
-    return values
-
-
-def _location(value: str, folder: Path = Path()) -> str:
-    return value if "://" in value else str((folder / Path(value.replace("\\", "/")).expanduser()).absolute())
-
-
-def slug(name: str) -> str:
-    """A name that is safe as a key in a store, and as part of a Kubernetes name. Distinct names stay distinct."""
-    plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
-    return name if plain == name and len(name) <= 40 else f"{plain[:33].rstrip('-') or 'sweep'}-{digest(name)[:6]}"
-
-
-Text = Annotated[str, Field(min_length=1, max_length=1000)]
-Location = Annotated[Text, AfterValidator(_location)]
-Listed, Distinct = BeforeValidator(_listed), AfterValidator(_distinct)
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class SplitSource(_Strict):
-    annotations: Location
-    images: Location | None = None
-    format: Format | None = None
-
-
-class Holdout(_Strict):
-    """Shares of the training images to set aside."""
-
-    test: Annotated[float, Field(ge=0, le=0.9)] = 0
-    val: Annotated[float, Field(ge=0, le=0.9)] = 0
-    seed: Annotated[int, Field(ge=0)] = 0
-
-
-class DatasetSource(_Strict):
-    """Either the `name` or digest of a dataset in the store, or the files of each split."""
-
-    name: Text | None = None
-    train: SplitSource | None = None
-    val: SplitSource | None = None
-    test: SplitSource | None = None
-    split: Holdout | None = None
-    classes: Annotated[tuple[Annotated[Text, AfterValidator(class_name)], ...], Listed, Distinct] | None = None
-    exif: ExifRule = "auto"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.name and (self.splits or self.classes or self.split):
-            raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
-        held = self.split or Holdout()
-        if not self.name and not (self.train and (self.test or held.test)):
-            raise ValueError("Give `train`, and either `test` or a share to hold out, as in `split: {test: 0.2}`.")
-        if (self.test and held.test) or (self.val and held.val) or held.test + held.val >= 1:
-            raise ValueError("`split` takes shares of `train`, under 1 in all, for splits that have no files.")
-        return self
-
-    @property
-    def splits(self) -> dict[str, SplitSource]:
-        return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
-
-
-class NoiseSection(_Strict):
+class NoiseSection(Strict):
     name: str
     annotators: list[dict[str, Any]] | None = None
     audit: Location | None = None
@@ -129,11 +48,14 @@ class NoiseSection(_Strict):
     def options(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"name"}, exclude_none=True)
 
+    def at(self, level: float) -> Noise:
+        return make_noise(self.name, level, self.options)
+
 
 Levels = Annotated[tuple[float, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
 
 
-class Sweep(_Strict):
+class Sweep(Strict):
     name: Text
     dataset: DatasetSource
     noise: NoiseSection
@@ -142,7 +64,7 @@ class Sweep(_Strict):
     seeds: Annotated[
         tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, Field(max_length=MAX_RUNS), Distinct
     ] = (0,)
-    recipe: RecipeOptions
+    recipe: RecipeSection
     refine: RefineSection | None = None
     keep: Annotated[float, Field(gt=0, lt=1)] = KEEP  # the share of the clean AP that the tolerance keeps
     precision: Precision | Literal["auto"] = "auto"
@@ -152,8 +74,16 @@ class Sweep(_Strict):
         return fallback if self.precision == "auto" else self.precision
 
     @property
+    def trained_levels(self) -> tuple[float, ...]:
+        return self.train_levels or self.levels
+
+    @property
+    def arms(self) -> tuple[Arm, ...]:
+        return ("noisy", "refined") if self.refine else ("noisy",)
+
+    @property
     def runs_per_seed(self) -> int:
-        return len(self.train_levels or self.levels) * (2 if self.refine else 1)
+        return len(self.trained_levels) * len(self.arms)
 
     @field_validator("levels", "train_levels", "seeds")
     @classmethod
@@ -162,28 +92,37 @@ class Sweep(_Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        key, name, trained = "noise", self.noise.name, self.train_levels or self.levels
-        try:
-            noise, key = make_noise(name, 0, self.noise.options), "levels"
-            replace(noise, level=self.levels[0]), replace(noise, level=self.levels[-1])
-            key = "train_levels"
-            require_anchors(type(noise), name, self.levels, trained, "Add {level} to train_levels.")
-        except InputError as error:
-            raise ValueError(f"{key}: {error}") from None
-        if self.paper == "voc" and not (name == "relative" and self.refine):
+        with _blaming("noise"):
+            noise = self.noise.at(0)
+        with _blaming("levels"):
+            noise.at(min(self.levels))
+            noise.at(max(self.levels))
+        with _blaming("train_levels"):
+            require_anchors(noise, self.levels, self.trained_levels, "Add {level} to train_levels.")
+        if self.paper == "voc" and not (noise.name == "relative" and self.refine):
             raise ValueError("paper: its figures for voc are for relative noise, with `refine`.")
-        if self.paper in ("coco", "cityscapes") and name not in ("uniform", "radial"):
+        if self.paper in ("coco", "cityscapes") and noise.name not in ("uniform", "radial"):
             raise ValueError("paper: it has figures for uniform and radial noise only.")
-        if 0 not in trained:
+        if 0 not in self.trained_levels:
             key = "train_levels" if self.train_levels else "levels"
             raise ValueError(f"{key}: there is no level 0. Add it: losses are measured from the clean run.")
-        if stray := set(trained) - set(self.levels):
+        if stray := set(self.trained_levels) - set(self.levels):
             raise ValueError(f"train_levels: {min(stray):g} is not among the levels. Add it there.")
         if self.refine and "bbox" not in noise.changes:
-            raise ValueError(f"refine: the refiner repairs boxes, which {name} noise leaves as they are.")
-        if (runs := max(self.runs_per_seed, len(self.levels)) * len(self.seeds)) > MAX_RUNS:
+            raise ValueError(f"refine: the refiner repairs boxes, which {noise.name} noise leaves as they are.")
+        runs = max(self.runs_per_seed, len(self.levels)) * len(self.seeds)
+        if runs > MAX_RUNS:
             raise ValueError(f"levels and seeds make {runs} runs, and a sweep has at most {MAX_RUNS}.")
         return self
+
+
+@contextmanager
+def _blaming(key: str) -> Iterator[None]:
+    """pydantic reports a ValueError along with the file's other faults."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(f"{key}: {error}") from None
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -193,11 +132,13 @@ def read_document(path: Path) -> dict[str, Any]:
     for name in SPLITS:
         if isinstance(split := dataset.get(name), dict):
             dataset[name] = {
-                key: _location(value, path.parent) if isinstance(value, str) and value and key != "format" else value
+                key: absolute_location(value, path.parent)
+                if isinstance(value, str) and value and key != "format"
+                else value
                 for key, value in split.items()
             }
     for holder, key in other_files(document):
-        holder[key] = _location(holder[key], path.parent)
+        holder[key] = absolute_location(holder[key], path.parent)
     return document
 
 
@@ -220,4 +161,4 @@ def load_sweep(path: Path, overrides: Iterable[str] = ()) -> Sweep:
     document = read_document(path)
     typed_yaml.override(document, overrides)
     sweep = typed_yaml.validate(Sweep, document, str(path))
-    return sweep.model_copy(update={"recipe": sweep.recipe.with_config_read()})
+    return sweep.model_copy(update={"recipe": sweep.recipe.with_files_read()})

@@ -3,11 +3,11 @@ from statistics import fmean
 
 import pytest
 
-from noisekit.analysis import published
-from noisekit.analysis.curve import Result
+from noisekit.analysis.curve import RunScores
+from noisekit.analysis.papers import agnew
 from noisekit.data.formats import cityscapes
+from noisekit.datasets.official import COCO_CLASSES
 from noisekit.evaluate.bootstrap import METRICS
-from noisekit.sweep.official import COCO_CLASSES
 
 
 def along(constant, slope, levels=range(11), bend_after=99):
@@ -17,7 +17,7 @@ def along(constant, slope, levels=range(11), bend_after=99):
         value = constant + slope * min(level, bend_after) + 0.001 * (-1) ** level
         return dict.fromkeys(METRICS, value) | {"per_class": {"vase": value}}
 
-    return [Result(level, 0, {"box": scores(level), "mask": scores(level)}) for level in levels]
+    return [RunScores(level, 0, {"box": scores(level), "mask": scores(level)}) for level in levels]
 
 
 def row(rows, table, name):
@@ -25,7 +25,7 @@ def row(rows, table, name):
 
 
 def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
-    fits = published.table("fits")
+    fits = agnew.table("fits")
     assert Counter(each["table"] for each in fits) == dict(zip("23456789", [14, 14, 22, 16] * 2, strict=True))
     assert {each["class_name"] for each in fits} == {"", *COCO_CLASSES, *cityscapes.CLASSES}
     overall = [
@@ -44,7 +44,7 @@ def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
 
 
 def test_every_slope_outside_its_own_interval_is_flagged():
-    rows = [each for dataset, noise in published.LOSSES for each in published.compare([], dataset, noise)]
+    rows = [each for dataset, noise in agnew.LOSSES for each in agnew.compare([], dataset, noise)]
     outside = [
         each
         for each in rows
@@ -56,26 +56,26 @@ def test_every_slope_outside_its_own_interval_is_flagged():
 
 
 def test_overlap_is_judged_for_the_constant_and_the_slope_apart():
-    overall = row(published.compare(along(0.5, -0.02), "coco", "uniform"), 2, "AP")
+    overall = row(agnew.compare(along(0.5, -0.02), "coco", "uniform"), 2, "AP")
     assert (overall["constant_overlaps"], overall["slope_overlaps"]) == (False, True)
 
 
 def test_a_misprint_decides_no_verdict():
-    steep = row(published.compare(along(0.5, -0.03), "coco", "uniform"), 2, "APs 6-10")
+    steep = row(agnew.compare(along(0.5, -0.03), "coco", "uniform"), 2, "APs 6-10")
     assert (steep["published"]["slope_low"], steep["slope_overlaps"]) == (-0.07, False)
-    assert row(published.compare(along(0.5, -0.0165), "cityscapes", "uniform"), 3, "AP")["slope_overlaps"] is None
+    assert row(agnew.compare(along(0.5, -0.0165), "cityscapes", "uniform"), 3, "AP")["slope_overlaps"] is None
 
 
 def test_table_8_is_compared_on_levels_0_to_6():
-    rows = published.compare(along(0.27, -0.03, bend_after=6), "coco", "uniform")
+    rows = agnew.compare(along(0.27, -0.03, bend_after=6), "coco", "uniform")
     assert [(row(rows, table, "vase")["ours"]["to_level"]) for table in (4, 8)] == [10, 6]
     assert row(rows, 8, "vase")["slope_overlaps"]
 
 
 def test_the_loss_is_at_the_papers_highest_level_or_not_given():
-    assert published.losses(along(0.5, -0.02), "coco", "uniform")["mask"] == {
+    assert agnew.losses(along(0.5, -0.02), "coco", "uniform")["mask"] == {
         "level": 10,
         "ours": pytest.approx(0.2),
         "published": 0.208,
     }
-    assert published.losses(along(0.5, -0.02, range(4)), "coco", "radial")["box"]["ours"] is None
+    assert agnew.losses(along(0.5, -0.02, range(4)), "coco", "radial")["box"]["ours"] is None

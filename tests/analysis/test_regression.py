@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from noisekit.analysis.curve import Point, Result
+from noisekit.analysis.curve import Point, RunScores
 from noisekit.analysis.finding import caveats, finding
 from noisekit.analysis.regression import all_fits, pooled, strictest
 from noisekit.evaluate.bootstrap import METRICS
+from noisekit.noise import NOISES
 
 LEVELS, VALUES = [0, 2, 4, 6, 10], [0.81, 0.78, 0.75, 0.66, 0.55]
 
@@ -15,7 +16,8 @@ def results(levels=LEVELS, values=VALUES, seed=0):
         return dict.fromkeys(METRICS, value) | {"APl": None, "per_class": {"dog": value, "unseen": None}}
 
     return [
-        Result(level, seed, {"box": scores(value), "mask": None}) for level, value in zip(levels, values, strict=True)
+        RunScores(level, seed, {"box": scores(value), "mask": None})
+        for level, value in zip(levels, values, strict=True)
     ]
 
 
@@ -62,15 +64,19 @@ def test_every_defined_score_is_fitted_and_small_objects_in_two_pieces():
 
 
 def test_the_finding_states_the_cost_and_its_interval():
-    assert finding(results(), "uniform", "this recipe") == (
+    assert finding(results(), NOISES["uniform"](0), "this recipe") == (
         "With this recipe, each pixel of uniform noise costs 0.027 box AP (95% interval 0.018 to 0.036)."
     )
-    assert caveats(results(), "uniform") == ["One seed was run, so variation between seeds was not measured."]
+    assert caveats(results(), NOISES["uniform"](0)) == [
+        "One seed was run, so variation between seeds was not measured."
+    ]
 
 
 def test_the_finding_claims_no_cost_that_the_interval_does_not_show():
     flat = results(values=[0.50, 0.53, 0.47, 0.52, 0.49])
-    assert "cannot tell it from no effect" in finding(flat, "uniform", "it")
-    assert "costs" not in finding(flat, "uniform", "it")
-    assert "learnt too little (clean box AP 0.010)" in finding(results(values=[0.01, 0, 0, 0, 0]), "uniform", "it")
-    assert "Train longer" in caveats(results(values=[0.01, 0, 0, 0, 0]), "uniform")[1]
+    assert "cannot tell it from no effect" in finding(flat, NOISES["uniform"](0), "it")
+    assert "costs" not in finding(flat, NOISES["uniform"](0), "it")
+    assert "learnt too little (clean box AP 0.010)" in finding(
+        results(values=[0.01, 0, 0, 0, 0]), NOISES["uniform"](0), "it"
+    )
+    assert "Train longer" in caveats(results(values=[0.01, 0, 0, 0, 0]), NOISES["uniform"](0))[1]

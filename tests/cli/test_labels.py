@@ -42,7 +42,10 @@ def test_eval_prints_scores_with_names_as_text(labels, tmp_path):
         (["--help"], {"numpy", "pydantic", "rich"}),
         (["noise", "in.json", "out.json", "--noise", "radial", "--level", "1"], {"torch", "matplotlib", "boto3"}),
         (["eval", "in.json", "results.json"], {"torch", "matplotlib", "boto3"}),
-        (["run", "demo", "--dry-run", "--set", "precision=fp32"], {"torch", "matplotlib", "boto3"}),
+        (
+            ["run", "demo", "--dry-run", "--set", "precision=fp32"],
+            {"torch", "matplotlib", "boto3", "noisekit.pipelines"},
+        ),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )

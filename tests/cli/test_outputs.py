@@ -16,7 +16,7 @@ from noisekit import api, outputs
 from noisekit.errors import InputError
 from tests.support.labels import document, saved, scattered
 from tests.support.minio import wait_for
-from tests.support.official import voc_xml, write_picture
+from tests.support.official import voc_xml, write_image
 from tests.support.sweeps import edit_json, noisekit
 
 LABELME = {
@@ -37,7 +37,7 @@ def project(tmp_path, monkeypatch):
     for folder in ("export/labels", "v", "lm", "site"):
         Path(folder).mkdir(parents=True)
     for number in range(2):
-        write_picture(Path(f"export/images/{number}.jpg"), number)
+        write_image(Path(f"export/images/{number}.jpg"), number)
         Path(f"export/labels/{number}.txt").write_text("0 0.5 0.5 0.2 0.2")
         Path(f"v/{number}.xml").write_text(voc_xml(f"{number}.jpg", ("dog", (1, 1, 20, 20), "")))
         saved(Path(f"lm/{number}.json"), LABELME | {"imagePath": f"{number}.jpg"})
@@ -166,13 +166,14 @@ def test_the_destination_is_checked_before_the_work(monkeypatch):
 
 WRITER = """
 import sys, time
-from noisekit import cli, noise
+from noisekit import cli
+from noisekit.noise import files
 
 def endless(*arguments):
     time.sleep(100)
     yield
 
-noise.noised_chunks = endless
+files.noised_chunks = endless
 cli.main()
 """
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from noisekit.store import open_store
+from noisekit.storage.store import open_store
 from tests.cluster.control_plane import NAMESPACE, ControlPlane, control_plane, enter_own_network
 from tests.cluster.node import Node, running_node
 from tests.support.minio import answers, wait_for

@@ -3,8 +3,8 @@
 import os
 import sys
 
-from noisekit.train import backbones
-from noisekit.train.recipes import RECIPES
+from noisekit.trainers import backbones
+from noisekit.trainers.mmdet.recipes import RECIPES
 from tests.cluster import parts
 
 if __name__ == "__main__":

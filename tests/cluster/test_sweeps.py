@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from noisekit import api
-from noisekit.store import open_store
+from noisekit.storage.store import open_store
 from tests.cluster.conftest import S3
 from tests.cluster.control_plane import NAMESPACE
 from tests.support.minio import wait_for
@@ -116,7 +116,12 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
         return len(struck) == 2 and len(killed) == 3
 
     wait_for(harass, "each level to be struck", 400, 0.3)
-    status = api.wait(workflow, timeout=500, observe=observe)
+
+    def has_ended():
+        observe(status := api.status(sweep))
+        return status["phase"] in ("Succeeded", "Failed", "Error") and status
+
+    status = wait_for(has_ended, "the workflow to end", 500, 2)
     steps = {step["step"]: step for step in status["steps"]}
     assert (status["phase"], attempts(steps)) == (
         "Failed",

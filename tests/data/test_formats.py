@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from noisekit import api
 from noisekit.errors import InputError
-from noisekit.sources import read_labels
+from noisekit.storage.sources import read_labels
 from tests.support.labels import document, iou, pixels
-from tests.support.official import street, voc_xml, write_cityscapes, write_picture
+from tests.support.official import street, voc_xml, write_cityscapes, write_image
 
 
 def write(root, files):
     for number, (name, content) in enumerate(files.items()):
         if content is None:
-            write_picture(root / name, number)
+            write_image(root / name, number)
         else:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -9,9 +9,9 @@ import time
 import pytest
 
 from noisekit import api
-from noisekit.store import open_store
-from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import RunFolder
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.schema import load_sweep
 from tests.support.attempts import attempt
 from tests.support.minio import wait_for
@@ -24,7 +24,7 @@ SWEEP = {"levels": [0], "recipe": {"name": "tiny", "image_size": 64, "iterations
 
 
 def planned(sweep, store):
-    plan = plan_here(load_sweep(sweep), store)[0]
+    plan = prepare(load_sweep(sweep), store)[0]
     return RunFolder(store, plan, plan.runs[0])
 
 

@@ -15,7 +15,7 @@ import pytest
 
 from noisekit import api
 from noisekit.errors import InputError
-from noisekit.store import open_store
+from noisekit.storage.store import open_store
 from tests.support.minio import wait_for
 from tests.support.sweeps import NOISEKIT, noisekit, noisekit_json, write_sweep
 
@@ -69,7 +69,7 @@ def test_a_folder_that_cannot_commit_at_all_is_refused_before_any_training(tmp_p
 
 FLAKY = """
 import os, sys
-if "noisekit.sweep.worker" in sys.orig_argv:
+if "noisekit.sweep.run.worker" in sys.orig_argv:
     import pickle, random
     def seed(*_, real=random.seed):
         with open({log!r}, "a") as log:
@@ -112,9 +112,8 @@ def test_the_threads_that_a_user_asks_for_are_the_ones_used(tmp_path):
 
 
 WITH_LOADERS = """
-from noisekit import cli, train
-train.require_training_extra()
-from noisekit.train import loaders
+from noisekit import cli
+from noisekit.trainers import loaders
 loaders.count_for = lambda device: 2  # as on a GPU
 cli.main()
 """

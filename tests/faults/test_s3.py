@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from noisekit.datasets.dataset import Dataset
 from noisekit.errors import NoisekitError
-from noisekit.store import open_store
-from noisekit.sweep.datasets import Dataset
-from noisekit.sweep.local import plan_here
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
 from noisekit.sweep.schema import load_sweep
 from tests.support.sweeps import noisekit, write_sweep
 
@@ -47,7 +47,7 @@ def test_an_upload_that_never_ends_leaves_nothing(bucket, proxy, monkeypatch):
 
 
 def test_images_are_staged_whole_through_an_outage_and_cut_transfers(bucket, proxy, tmp_path):
-    plan, dataset = plan_here(load_sweep(write_sweep(tmp_path)), open_store(bucket), write=True)
+    plan, dataset = prepare(load_sweep(write_sweep(tmp_path)), open_store(bucket), write=True)
     through, back_at = Dataset.open(open_store(bucket, proxy.url), plan.dataset), time.monotonic() + 2
     left, cut = first(3, "GET", "cut download")
     proxy.fate = lambda method, path: "drop" if time.monotonic() < back_at else cut(method, path)

@@ -2,15 +2,15 @@
 
 import json
 
-from noisekit.sweep.plan import stage_backbone
-from noisekit.train.recipes import RECIPES
+from noisekit.sweep import starting_weights
+from noisekit.sweep.schema import load_sweep
 from tests.cluster.conftest import cluster  # noqa: F401
 from tests.support.sweeps import write_sweep
 
 
 def test_a_sweep_is_submitted_followed_and_scheduled(cluster, installed, tmp_path):  # noqa: F811
-    stage_backbone(cluster.store, RECIPES["tiny"].backbone)  # this network has no way to the model hub
-    write_sweep(tmp_path, levels=[0])
+    sweep = write_sweep(tmp_path, levels=[0])
+    starting_weights.stage(cluster.store, load_sweep(sweep))  # this network has no way to the model hub
     submitted = json.loads(installed("submit", "sweep.yaml", "--timeout", 400, "--json"))
     assert f"{submitted['name']}: Succeeded" in installed("status", "sweep.yaml")
     assert "uniform-0-seed-0 | box AP" in installed("logs", "sweep.yaml")

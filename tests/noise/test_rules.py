@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from noisekit.api import options
 from noisekit.data.annotations import corners
 from noisekit.data.coco import rewrite_coco
 from noisekit.errors import InputError
@@ -17,6 +18,19 @@ from tests.support.labels import SQUARE, document, doughnut, labels_of, parse, p
 from tests.support.noises import at, of_level
 
 every_noise = pytest.mark.parametrize("name", NOISES)
+
+BOX, MASK, CLASS = "bbox", "segmentation", "category_id"
+CHANGES = {  # as docs/method.md describes each noise
+    "uniform": {BOX, MASK},
+    "radial": {BOX, MASK},
+    "relative": {BOX},
+    "shrink": {BOX, MASK},
+    "simplify": {MASK},
+    "missing": set(),
+    "class-flip": {CLASS},
+    "mix": {BOX, MASK},
+    "replay": {BOX, MASK},
+}
 
 
 points = st.tuples(st.integers(0, 400), st.integers(0, 480))
@@ -54,12 +68,25 @@ def test_level_0_is_the_identity(name, content, seed):
 def test_only_its_own_fields_change_and_crowds_pass_through(name, content, share, seed):
     noised = json.loads(written(content, at(name, share), seed))
     assert noised | {"annotations": None} == content | {"annotations": None}
-    geometry, kept = dict.fromkeys(("area", *NOISES[name].changes)), {each["id"] for each in noised["annotations"]}
+    geometry, kept = dict.fromkeys(("area", *CHANGES[name])), {each["id"] for each in noised["annotations"]}
     expected = [each for each in content["annotations"] if name != "missing" or each["iscrowd"] or each["id"] in kept]
     for before, after in zip(expected, noised["annotations"], strict=True):
         assert after == before if before["iscrowd"] else after | geometry == before | geometry
         assert type(after["segmentation"]) is type(before["segmentation"])
         assert bool(after["segmentation"]) == bool(before["segmentation"])
+
+
+@every_noise
+def test_it_really_changes_each_field_that_it_says_it_does(name):
+    content = scattered(images=10)
+    before = {each["id"]: each for each in content["annotations"]}
+    after = json.loads(written(content, at(name, 0.5), 0))["annotations"]
+    changed = {field for each in after for field in (BOX, MASK, CLASS) if each[field] != before[each["id"]][field]}
+    assert changed == set(at(name, 0.5).changes) == CHANGES[name]
+
+
+def test_the_commands_help_names_every_noise():
+    assert all(name in options.NoiseName.__metadata__[0].help for name in NOISES)
 
 
 @every_noise
@@ -140,5 +167,5 @@ def test_output_changes_only_with_the_version(name):
     labels = labels_of(
         [[15, 20, 85, 25, 50, 55, 80, 100, 20, 95]], [[20, 30, 80, 90, 80, 30, 20, 80]], rle_of(doughnut())
     )
-    labels = labels if NOISES[name].moves_shapes() else parse(scattered(images=5)).labels
-    assert (NOISES[name].version, add_noise(at(name, 0.3), labels, Draws(0)).content_hash()[:12]) == GOLDEN[name]
+    labels = labels if at(name, 0).moves_shapes else parse(scattered(images=5)).labels
+    assert (at(name, 0).version, add_noise(at(name, 0.3), labels, Draws(0)).content_hash()[:12]) == GOLDEN[name]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from noisekit.refine import weighing
+from noisekit.refine.boxes import weighing
 
 COUNT, ERROR = 3000, 0.04
 

@@ -8,16 +8,16 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from noisekit.analysis.curve import Result
+from noisekit.analysis.curve import RunScores
 from noisekit.analysis.regression import all_fits
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.noise import Draws, add_noise
 from noisekit.noise.uniform import Uniform
+from noisekit.report.crops import NOISED
 from noisekit.report.curves import class_groups
 from noisekit.report.examples import Example
 from noisekit.report.page import report_files
-from noisekit.report.photos import NOISED
-from noisekit.report.study import Change, Curves, Standing, Study
+from noisekit.report.sweep_results import Change, Curves, Standing, SweepResults
 from noisekit.report.tables import csv_files
 from tests.support.labels import SQUARE, labels_of
 
@@ -33,15 +33,15 @@ def study():
             "APs": None,
             "per_class": dict.fromkeys(NAMES, value) | {"unseen": None},
         }
-        return Result(level, seed, {"box": scores, "mask": scores})
+        return RunScores(level, seed, {"box": scores, "mask": scores})
 
     results = [result(level, seed) for level in LEVELS for seed in range(3)]
     square = labels_of([SQUARE])
     counts = dict.fromkeys(NAMES[:3], (0, 5, 1)) | {NAMES[3]: (0, 1, 5), "unseen": (0, 0, 0)}
     scores = [{"step": step, "split": "val", "box": 0.5, "mask": None} for step in (5, 10)]
-    return Study(
+    return SweepResults(
         name="<b>sweep</b>",
-        noise="uniform",
+        noise=Uniform(0),
         recipe="this recipe",
         illustrative=True,
         steps_per_epoch=5,

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from noisekit import api
-from noisekit.store import open_store
-from noisekit.sweep import documents
-from noisekit.sweep.attempt import Context
-from noisekit.sweep.execute import execute
+from noisekit.storage import documents
+from noisekit.storage.store import open_store
 from noisekit.sweep.plan import latest_plan
-from noisekit.sweep.runs import RunFolder
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
 from tests.support.sweeps import edit_json, noisekit
 
 

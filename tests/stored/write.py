@@ -13,13 +13,14 @@ from pathlib import Path
 
 from noisekit import api
 from noisekit.errors import StoppedError
-from noisekit.store import open_store
-from noisekit.sweep import documents
-from noisekit.sweep.attempt import Context
-from noisekit.sweep.execute import execute
-from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import RunFolder
+from noisekit.storage import documents
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.schema import load_sweep
+from tests.support.progress import stopping_at
 from tests.support.sweeps import write_sweep
 
 CONFIG = """
@@ -50,8 +51,8 @@ def write(folder):
     api.run(sweep, store="store")
 
     # A third run is left half done.
-    plan, _ = plan_here(load_sweep(sweep, ["name=unfinished", "levels=0,4,8"]), store := open_store("store"))
-    context = Context(threads=1, progress=lambda phase, done, total: done == 2 and context.stop.request())
+    plan, _ = prepare(load_sweep(sweep, ["name=unfinished", "levels=0,4,8"]), store := open_store("store"))
+    context = Context(threads=1, **stopping_at(2))
     with suppress(StoppedError):
         execute(RunFolder(store, plan, plan.runs[-1]), context)
 

@@ -17,14 +17,15 @@ import safetensors.torch
 import torch
 
 from noisekit import api
-from noisekit.store import open_store
-from noisekit.sweep import documents
-from noisekit.sweep.attempt import Context
-from noisekit.sweep.execute import execute
-from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import RunFolder
+from noisekit.storage import documents
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.schema import load_sweep
-from noisekit.train import backbones, model
+from noisekit.trainers import backbones
+from noisekit.trainers.mmdet import model
 from tests.stored.write import CONFIG
 from tests.support.sweeps import write_sweep
 
@@ -75,8 +76,8 @@ def write_store():
     for name, changes in SWEEPS.items():
         changes = [f"name={name}", *changes]
         if name == "built-in":
-            plan, _ = plan_here(load_sweep(Path("sweep.yaml"), changes), store)
-            with mock.patch("noisekit.train.loop.load_backbone", load_hollow):
+            plan, _ = prepare(load_sweep(Path("sweep.yaml"), changes), store)
+            with mock.patch("noisekit.trainers.mmdet.training.load_backbone", load_hollow):
                 execute(RunFolder(store, plan, plan.runs[0]), Context(threads=1))
         api.run("sweep.yaml", store="store", overrides=changes)
     Path("sweeps.json").write_text(json.dumps(SWEEPS))

@@ -6,14 +6,17 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from noisekit.store import open_store
-from noisekit.sweep.attempt import Context
-from noisekit.sweep.execute import execute
+from noisekit.storage.store import open_store
 from noisekit.sweep.plan import load_plan
-from noisekit.sweep.runs import RunFolder
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
+from tests.support.progress import OnUpdate
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["noisekit.train.loop", "noisekit.train.predict", "noisekit.sweep.execute", "boto3"])
+FORKS.set_forkserver_preload(
+    ["noisekit.trainers.mmdet.training", "noisekit.trainers.mmdet.predict", "noisekit.sweep.run.execute", "boto3"]
+)
 
 
 def _attempt(environment, uri, key, scratch, checkpoint_seconds, step):
@@ -22,7 +25,10 @@ def _attempt(environment, uri, key, scratch, checkpoint_seconds, step):
 
     os.environ |= environment
     plan = load_plan(store := open_store(uri), key)
-    execute(RunFolder(store, plan, plan.runs[0]), Context(Path(scratch), 1, checkpoint_seconds, progress))
+    execute(
+        RunFolder(store, plan, plan.runs[0]),
+        Context(scratch=Path(scratch), threads=1, checkpoint_seconds=checkpoint_seconds, progress=OnUpdate(progress)),
+    )
 
 
 @contextmanager

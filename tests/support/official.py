@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from noisekit.sweep.official import COCO_CLASSES
+from noisekit.datasets.official import COCO_CLASSES
 
 COLOURS = {
     "road": (90, 90, 90),
@@ -58,7 +58,7 @@ def zip_each(root, target):
     ]
 
 
-def write_picture(path, seed, size=(64, 48)):
+def write_image(path, seed, size=(64, 48)):
     path.parent.mkdir(parents=True, exist_ok=True)
     PIL.Image.fromarray(np.random.default_rng(seed).integers(0, 255, (size[1], size[0], 3), np.uint8)).save(path)
 
@@ -72,7 +72,7 @@ def write_coco(root):
         images, objects = [], []
         for number in range(first, first + 16):
             images.append({"id": number, "file_name": f"{number:012d}.jpg", "width": 64, "height": 48})
-            write_picture(root / part / images[-1]["file_name"], number)
+            write_image(root / part / images[-1]["file_name"], number)
             objects.append(shape | {"id": len(objects), "image_id": number, "category_id": 1})
             if (own := number - first) < 13:
                 category = categories[1 + own % 11]["id"]

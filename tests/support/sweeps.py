@@ -6,7 +6,7 @@ import sys
 
 import yaml
 
-from noisekit.data.shapes import write_shapes
+from noisekit.datasets.shapes import write_shapes
 
 NOISEKIT = [sys.executable, "-P", "-m", "noisekit"]
 

@@ -1,8 +1,13 @@
+from itertools import count
+
 import torch
 
-from noisekit.errors import StoppedError
-from noisekit.train.recipes import RecipeOptions, flatten
-from noisekit.train.samples import Samples
+from noisekit.stopping import Stop
+from noisekit.trainers import loop
+from noisekit.trainers.contract import Control
+from noisekit.trainers.mmdet.options import RecipeOptions, flatten
+from noisekit.trainers.mmdet.samples import Samples
+from tests.support.progress import OnUpdate
 
 CPU = torch.device("cpu")
 
@@ -15,19 +20,22 @@ def first_batch(split, recipe):
     return next(Samples(split, recipe.train_pipeline, recipe.masks).batches([[(0, 0), (1, 1)]], CPU))
 
 
-class Supervisor:
-    """Keeps checkpoints in memory, and stops the training at the `stop_at`-th report of progress."""
+class KeptInMemory:
+    """A place for checkpoints."""
 
-    def __init__(self, stop_at=None):
-        self.stop_at, self.reports, self.checkpoint = stop_at, 0, None
+    def __init__(self):
+        self.data = None
 
-    def progress(self, step):
-        self.reports += 1
-        if self.reports == self.stop_at:
-            raise StoppedError
+    def latest(self):
+        return self.data
 
-    def wants_checkpoint(self):
-        return False
+    def save(self, step, data, previous_step):
+        self.data = data
 
-    def save_checkpoint(self, step, data):
-        self.checkpoint = data
+
+def run_training(training, checkpoints=None, stop_at=None):
+    """Stops at the `stop_at`-th report of progress."""
+    stop, reports = Stop(), count(1)
+    control = Control(stop=stop, progress=OnUpdate(lambda *_: next(reports) == stop_at and stop.request()))
+    with stop.deferred():
+        return loop.run(training, checkpoints or KeptInMemory(), control)

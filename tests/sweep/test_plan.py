@@ -4,14 +4,15 @@ import shutil
 
 import pytest
 
-from noisekit import api, train
+from noisekit import api
+from noisekit.datasets import ingest, shards
 from noisekit.errors import InputError
 from noisekit.noise.uniform import Uniform
-from noisekit.store import open_store
-from noisekit.sweep import ingest, shards
-from noisekit.sweep.local import plan_here
+from noisekit.storage.store import open_store
 from noisekit.sweep.plan import require_compatible
+from noisekit.sweep.prepare import prepare
 from noisekit.sweep.schema import load_sweep
+from noisekit.trainers.mmdet.trainer import MMDetTrainer
 from tests.support.sweeps import edit_json, write_sweep
 
 
@@ -21,7 +22,7 @@ def sweep(tmp_path):
 
 
 def planned(sweep, *overrides):
-    return plan_here(load_sweep(sweep, overrides), open_store(sweep.parent / "store"), write=False)
+    return prepare(load_sweep(sweep, overrides), open_store(sweep.parent / "store"), write=False)
 
 
 def digests(sweep, *overrides):
@@ -59,7 +60,7 @@ def test_versions_are_part_of_the_digests(sweep, monkeypatch):
     plan, before = planned(sweep)[0], digests(sweep)
     monkeypatch.setattr(Uniform, "version", 99)
     assert [old == new for old, new in zip(before, digests(sweep), strict=True)] == [True, False]
-    monkeypatch.setattr(train, "VERSION", 99)
+    monkeypatch.setattr(MMDetTrainer, "version", 99)
     assert not set(before) & set(digests(sweep))
     with pytest.raises(InputError, match="one version for every step"):
         require_compatible(plan)
@@ -163,7 +164,7 @@ def test_a_damaged_shard_is_never_used(sweep, tmp_path, store):
     with pytest.raises(InputError, match="is damaged"):
         dataset.load(["train"], tmp_path / "scratch")
     ingest.resolve(source, store)
-    assert dataset.load(["train"], tmp_path / "scratch")["train"].pictures[0].pixels().shape == (256, 256, 3)
+    assert dataset.load(["train"], tmp_path / "scratch")["train"].images[0].pixels().shape == (256, 256, 3)
 
 
 def test_a_seed_splits_off_a_test_set_whatever_the_labels_say(sweep, tmp_path):
@@ -185,7 +186,7 @@ def test_another_format_in_a_sweep_file_is_the_same_dataset_as_its_conversion(sw
     (tmp_path / "train").rename(tmp_path / "images")
     for number in range(12):
         (tmp_path / f"labels/{number:04d}.txt").write_text(f"0 0.1 0.1 0.{number + 30} 0.1 0.5 0.6")
-    api.convert(tmp_path / "labels", tmp_path / "train.json")
+    api.convert(tmp_path / "labels", tmp_path / "train.json", force=True)
     held = ["dataset.test=", "dataset.split.test=0.25"]
     direct = digests(sweep, *held, f"dataset.train={{annotations: {tmp_path}/labels}}")
     assert direct == digests(sweep, *held, f"dataset.train.images={tmp_path}/images")

@@ -2,11 +2,12 @@
 
 import pytest
 
-from noisekit.analysis.curve import Result
-from noisekit.store import open_store
-from noisekit.sweep import reruns, series
-from noisekit.sweep.local import plan_here
-from noisekit.sweep.runs import Failure, RunFolder, new_attempt
+from noisekit.analysis.curve import RunScores
+from noisekit.storage.store import open_store
+from noisekit.sweep import reruns
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.results import series
+from noisekit.sweep.run_folder import Failure, RunFolder, new_attempt
 from noisekit.sweep.schema import load_sweep
 from tests.support.sweeps import edit_json, write_sweep
 
@@ -14,7 +15,7 @@ from tests.support.sweeps import edit_json, write_sweep
 @pytest.fixture
 def planner(tmp_path):
     sweep, store = write_sweep(tmp_path, seeds=[3]), open_store(tmp_path / "store")
-    return store, lambda *changes, **options: plan_here(load_sweep(sweep, changes), store, write=False, **options)[0]
+    return store, lambda *changes, **options: prepare(load_sweep(sweep, changes), store, write=False, **options)[0]
 
 
 def finish(store, plan, runs):
@@ -49,7 +50,8 @@ def test_a_new_series_is_compared_with_the_one_before(planner, tmp_path):
 
     def report(plan, clean, slope):
         results = [
-            Result(run.level, run.seed, {"box": {"AP": clean + slope * run.level}, "mask": None}) for run in plan.runs
+            RunScores(run.level, run.seed, {"box": {"AP": clean + slope * run.level}, "mask": None})
+            for run in plan.runs
         ]
         return series.change(store, plan, results, write=True)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from noisekit.store import open_store
+from noisekit.storage.store import open_store
 from tests.support.minio import wait_for
 from tests.support.sweeps import NOISEKIT, edit_json, noisekit, noisekit_json, write_sweep
 
@@ -113,6 +113,15 @@ def test_a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one(tmp_path, 
 def test_the_demos_detector_learns(tmp_path):
     (run,) = noisekit_json("run", "demo", "--set", "levels=0", "--store", tmp_path)["runs"]
     assert run["mask"]["AP"] > 0.7 and min(run["mask"]["per_class"].values()) > 0.5
+
+
+def test_a_local_run_imports_nothing_of_the_clusters(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['noisekit.pipelines'] = None")
+    here = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    sweep = write_sweep(tmp_path, levels=[0])
+    plan = noisekit("step", "plan", sweep, **here).stdout.strip()
+    noisekit("step", "execute", plan, 0, **here)
+    assert noisekit_json("run", sweep, **here)["runs"] == noisekit_json("report", sweep, **here)["runs"] != []
 
 
 def test_a_diverged_run_fails_with_that_reason_and_has_no_score(tmp_path):

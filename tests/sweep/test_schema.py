@@ -4,8 +4,9 @@ import re
 import pytest
 
 from noisekit.errors import InputError
-from noisekit.pipelines.builtin import builtin_sweeps, find_sweep
-from noisekit.sweep.schema import load_sweep, slug
+from noisekit.storage.keys import slug
+from noisekit.sweep.builtin import builtin_sweeps, find_sweep
+from noisekit.sweep.schema import load_sweep
 
 TEXT = """\
 name: berries

@@ -1,17 +1,17 @@
 """What an audit's errors cost a detector, as far as that can be known without training on them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from noisekit.analysis.audit.nearest import GOOD_FIT, Likeness, Nearest
-from noisekit.analysis.curve import Curve, Result, points_of
+from noisekit.analysis.curve import Curve, RunScores, points_of
 from noisekit.analysis.forecast import Displacer
 from noisekit.data.annotations import Annotations
 from noisekit.data.detections import Detections
 from noisekit.evaluate import KINDS, score
-from noisekit.noise import noise_named
+from noisekit.noise import Noise
 from noisekit.noise.replay import Errors, Replay
 
 
@@ -22,6 +22,13 @@ class Cost(TypedDict):
     systematic: dict[str, float]  # lost to the errors' bias, by forecast
     sweep: dict[str, Any] | None  # the AP lost on its curve: noise, level, between, forecast, box, mask
     unknown: list[str]
+
+
+Costing = Callable[[Errors, Nearest], Cost]  # from an audit's errors, and the noises that they are like
+
+
+def by_model(truth: Annotations, detections: Detections) -> Costing:
+    return lambda errors, likeness: cost(truth, [detections], errors)
 
 
 def cost(truth: Annotations, models: Iterable[Detections], errors: Errors) -> Cost:
@@ -51,10 +58,15 @@ def cost(truth: Annotations, models: Iterable[Detections], errors: Errors) -> Co
 
 
 def with_sweep(
-    found: Cost, results: Sequence[Result], forecasts: Sequence[Result], noise: str, likeness: Nearest, is_replay: bool
+    found: Cost,
+    results: Sequence[RunScores],
+    forecasts: Sequence[RunScores],
+    noise: Noise,
+    likeness: Nearest,
+    is_replay: bool,
 ) -> Cost:
     """Adds what a sweep's curve loses at the level that is nearest to the audit. `is_replay`: of this very audit."""
-    own = Likeness(level=1, misfit=0) if is_replay else likeness["levels"].get(noise)
+    own = Likeness(level=1, misfit=0) if is_replay else likeness["levels"].get(noise.name)
     curves = {
         kind: curve
         for kind in KINDS
@@ -64,9 +76,9 @@ def with_sweep(
         return found
     level, levels = own["level"], curves["box"].levels
     if (own["misfit"] or 0) > GOOD_FIT:
-        reason = f"These errors are not like {noise} noise at any level, so the sweep's own curve does not apply."
-    elif level > 1.01 * levels[-1] or 0 < level < noise_named(noise).smooth_from:
-        reason = f"These errors are like {noise} noise at {level:.2g}, which the sweep's levels do not cover."
+        reason = f"These errors are not like {noise.name} noise at any level, so the sweep's own curve does not apply."
+    elif level > 1.01 * levels[-1] or 0 < level < noise.smooth_from:
+        reason = f"These errors are like {noise.name} noise at {level:.2g}, which the sweep's levels do not cover."
     else:
         lost = {
             str(kind): float(means[0] - np.interp(level, curve.levels, means))
@@ -75,6 +87,6 @@ def with_sweep(
         }
         between = sorted({float(levels[levels <= 1.01 * level][-1]), float(levels[levels >= 0.99 * level][0])})
         foreseen = any(each.level in between for each in forecasts)
-        sweep = {"noise": noise, "level": level, "between": between, "forecast": foreseen, **lost}
+        sweep = {"noise": noise.name, "level": level, "between": between, "forecast": foreseen, **lost}
         return found | {"sweep": sweep, "unknown": found["unknown"][is_replay:]}
     return found | {"unknown": [reason, *found["unknown"]]}

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from noisekit.analysis.audit import MIN_IOU
-from noisekit.data import masks, pictures
+from noisekit.data import image_files, masks
 from noisekit.data.annotations import Annotations, box_iou, clip_boxes, corners
 from noisekit.data.checks import lacks_area
 from noisekit.data.coco import CocoFile
@@ -87,7 +87,7 @@ def _on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, A
         ]:
             raise InputError(f"{file.name} lists {repeated[0]!r} under two ids. An audit goes by name, so merge them.")
     index = {image.file_name: number for number, image in enumerate(first.labels.images)}
-    names, errors = pictures.match_files(second.labels.images, index, first.name, optional=True)
+    names, errors = image_files.match_files(second.labels.images, index, first.name, optional=True)
     if errors or not any(names):
         example = " and ".join(repr(file.labels.images[0].file_name) for file in (first, second) if file.labels.images)
         raise InputError(errors[0] if errors else f"{first.name} and {second.name} share no image name: {example}.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
@@ -15,8 +16,11 @@ from noisekit.analysis.tolerance import SIZE_METRICS, Tolerance
 from noisekit.data.annotations import Annotations, clip_boxes
 from noisekit.data.checks import lacks_area
 from noisekit.data.polygons import Floats, Ints
+from noisekit.data.records import decode
+from noisekit.errors import require_format
 from noisekit.evaluate.bootstrap import draw_weights
 from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.files import read_input
 from noisekit.noise import Draws, Noise, add_noise
 
 FORMAT = 1
@@ -49,6 +53,12 @@ class Sheet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     basis: str = ""
     notes: list[str] = []
     format: int = FORMAT
+
+
+def read_sheet(path: Path) -> Sheet:
+    found = decode(read_input(path), Sheet, str(path))
+    require_format(found.format, FORMAT, path)
+    return found
 
 
 class Verdict(TypedDict):

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Literal
 
+from noisekit.data import Format
 from noisekit.data.coco import CocoFile, parse_coco
 from noisekit.data.formats import cityscapes, labelme, voc, yolo
 from noisekit.data.formats.draft import Draft, Source
 from noisekit.errors import InputError
-
-Format = Literal["coco", "cityscapes", "voc", "yolo", "labelme"]
 
 READERS: dict[str, Callable[[Source, list[str]], Draft]] = {
     "cityscapes": cityscapes.read,

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
 from noisekit.data.formats.draft import Draft, Source, base_name, visible
-from noisekit.data.pictures import SUFFIXES, upright_size
+from noisekit.data.image_files import SUFFIXES, upright_size
 from noisekit.errors import InputError
 
 

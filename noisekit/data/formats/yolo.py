@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from noisekit.data.formats.draft import THREADS, Draft, Source, box_around, visible
-from noisekit.data.pictures import SUFFIXES, upright_size
+from noisekit.data.image_files import SUFFIXES, upright_size
 from noisekit.errors import InputError
 
 NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "classes.names", "_darknet.labels")

@@ -1,0 +1,72 @@
+"""Datasets in the store: clean labels for each split, the images that they use, and what the checks found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from noisekit.data.coco import CocoFile, parse_coco
+from noisekit.data.image_files import PackedImage, Split
+from noisekit.datasets import shards
+from noisekit.datasets.shards import Member
+from noisekit.errors import InputError
+from noisekit.files import sha256
+from noisekit.storage import documents
+from noisekit.storage.store import Store
+
+
+class StoredSplit(msgspec.Struct, frozen=True):
+    members: list[Member]  # one for each image
+    turned: list[int]  # the images whose EXIF rotation applies
+    pixels_digest: str
+    digest: str  # of the pixels and the labels
+    file_sha256: str
+    size_counts: dict[str, list[int]]  # by class: small, medium, large
+    box_size_counts: dict[str, list[int]]  # the same, by the boxes' areas
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    classes: list[str]
+    masks: bool
+    splits: dict[str, StoredSplit]
+    findings: list[str]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    store: Store
+    manifest: Manifest
+    digest: str  # the one that it was stored under, whatever its manifest would come to today
+    unwritten: Mapping[str, bytes] | None = None  # each split's labels, in a dry run
+
+    @classmethod
+    def open(cls, store: Store, dataset_digest: str) -> "Dataset":
+        return cls(store, documents.read(store, f"datasets/{dataset_digest}/dataset.json", Manifest), dataset_digest)
+
+    def key(self, name: str) -> str:
+        return f"datasets/{self.digest}/{name}.json"
+
+    def labels(self, split: str) -> CocoFile:
+        data = self.unwritten[split] if self.unwritten else self.store.get(self.key(split))
+        where = self.store.uri(self.key(split))
+        if sha256(data) != self.manifest.splits[split].file_sha256:
+            raise InputError(f"{where} is damaged. Delete its folder, and run again from the original files.")
+        return parse_coco(data, where)
+
+    def stage(self, splits: list[str], scratch: Path) -> dict[str, Path]:
+        members = [member for split in splits for member in self.manifest.splits[split].members]
+        return shards.stage(self.store, members, scratch)
+
+    def load(self, splits: list[str], scratch: Path) -> dict[str, Split]:
+        """Some splits, with their images on a local disk."""
+        paths, loaded = self.stage(splits, scratch), {}
+        for split in splits:
+            stored = self.manifest.splits[split]
+            turned = set(stored.turned)
+            pictures = [
+                PackedImage(paths[member.shard], member.offset, member.length, index in turned)
+                for index, member in enumerate(stored.members)
+            ]
+            loaded[split] = Split(self.labels(split).labels, pictures)
+        return loaded

@@ -1,0 +1,57 @@
+"""The `dataset` of a sweep file."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from noisekit.data import ExifRule, Format
+from noisekit.data.coco import class_name
+from noisekit.typed_fields import Distinct, Listed, Location, Strict, Text
+
+SPLITS = ("train", "val", "test")
+
+
+class SplitSource(Strict):
+    annotations: Location
+    images: Location | None = None
+    format: Format | None = None
+
+
+class Holdout(Strict):
+    """Shares of the training images to set aside."""
+
+    test: Annotated[float, Field(ge=0, le=0.9)] = 0
+    val: Annotated[float, Field(ge=0, le=0.9)] = 0
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+class DatasetSource(Strict):
+    """Either the `name` or digest of a dataset in the store, or the files of each split."""
+
+    name: Text | None = None
+    train: SplitSource | None = None
+    val: SplitSource | None = None
+    test: SplitSource | None = None
+    split: Holdout | None = None
+    classes: Annotated[tuple[Annotated[Text, AfterValidator(class_name)], ...], Listed, Distinct] | None = None
+    exif: ExifRule = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.name and (self.splits or self.classes or self.split):
+            raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
+        held = self.split or Holdout()
+        if not self.name and not (self.train and (self.test or held.test)):
+            raise ValueError("Give `train`, and either `test` or a share to hold out, as in `split: {test: 0.2}`.")
+        if (self.test and held.test) or (self.val and held.val) or held.test + held.val >= 1:
+            raise ValueError("`split` takes shares of `train`, under 1 in all, for splits that have no files.")
+        return self
+
+    @property
+    def splits(self) -> dict[str, SplitSource]:
+        return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}

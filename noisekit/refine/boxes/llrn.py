@@ -1,0 +1,60 @@
+"""The localisation label refinement network of Bär et al. (2023), at full size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import PIL.Image
+import torch
+from torch import Tensor, nn
+from torchvision.ops import FeaturePyramidNetwork, MultiScaleRoIAlign
+
+from noisekit.data.polygons import Floats
+from noisekit.refine.boxes.network import GRID, Look, Network, Scene
+from noisekit.trainers import Precision, convnext
+
+SIDE, CHANNELS, POOLED, HIDDEN = 512, 256, 11, 4096
+LEVELS = ["4", "8", "16", "32"]
+TYPICAL_ERROR = 0.04  # of an offset; calibration corrects it
+
+
+class Llrn(Network):
+    """A frozen ConvNeXt-T on the whole image, an FPN, RoIAlign on the box, two hidden layers, and four offsets."""
+
+    one_box_a_scene = False
+    learns_passes = True
+
+    def __init__(self, precision: Precision) -> None:
+        super().__init__(precision)
+        self.backbone = convnext.ConvNeXt("tiny")
+        self.backbone.features.requires_grad_(False)
+        self.neck = FeaturePyramidNetwork(convnext.WIDTHS["tiny"], CHANNELS)
+        self.pool = MultiScaleRoIAlign(LEVELS, POOLED, sampling_ratio=-1)
+        self.hidden = nn.Sequential(
+            nn.Flatten(), nn.Linear(CHANNELS * POOLED**2, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU()
+        )
+        self.offsets = nn.Linear(HIDDEN, 4)
+        nn.init.normal_(self.offsets.weight, std=0.001)
+        nn.init.zeros_(self.offsets.bias)
+
+    def load_backbone(self, tensors: dict[str, Tensor]) -> None:
+        self.backbone.load_state_dict(self.backbone.state_dict() | convnext.from_timm(tensors))
+
+    def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
+        return [{"params": [each for each in self.parameters() if each.requires_grad], "lr": learning_rate}]
+
+    def scene(self, image: PIL.Image.Image, boxes: Floats) -> Scene:
+        return Scene(image.resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR), boxes * SIDE / (image.size * 2))
+
+    def encode(self, images: Sequence[PIL.Image.Image]) -> dict[str, Tensor]:
+        self.backbone.eval()
+        with self.autocast():
+            maps = self.neck(dict(zip(LEVELS, self.backbone(self.as_input(images)), strict=True)))
+        return {level: features.float() for level, features in maps.items()}
+
+    def look(self, encoded: dict[str, Tensor], owners: Tensor, boxes: Tensor) -> Look:
+        by_scene = list(boxes.split(torch.bincount(owners).tolist()))
+        pooled = self.pool(encoded, by_scene, [(SIDE, SIDE)] * len(by_scene))
+        with self.autocast():
+            hidden = self.hidden(pooled)
+        offsets = self.offsets(hidden.float())
+        return Look(offsets, -(GRID.to(self.device) - offsets[..., None]).abs() / TYPICAL_ERROR)

@@ -1,0 +1,87 @@
+"""The refiner's recipes, and the options that a user sets."""
+
+import math
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from noisekit.refine import RecipeName
+
+TRUSTED = 0.1  # of the training images of a sweep, by default
+
+Passes = Annotated[int, Field(ge=1, le=10)]
+
+
+class _Defaults(NamedTuple):
+    backbone: str
+    passes: int
+    batch_size: int
+    learning_rate: float
+    epochs: int
+    steps: tuple[int, float]  # the fewest and the most, whatever the epochs come to
+
+
+RECIPES: dict[RecipeName, _Defaults] = {
+    "tiny": _Defaults("timm/resnet18.a1_in1k", 2, 32, 2e-3, 50, (400, 2000)),
+    "paper": _Defaults("timm/convnext_tiny.in12k_ft_in1k", 1, 8, 1e-5, 100, (400, math.inf)),
+}
+
+
+class RefinerRecipe(BaseModel):
+    """All that decides a refiner but its data."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: RecipeName
+    backbone: str
+    passes: Passes
+    batch_size: PositiveInt  # in boxes for `tiny`, and in images for `paper`
+    learning_rate: float
+    steps: PositiveInt
+    seed: int
+
+
+class RefinerOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    recipe: RecipeName = "tiny"
+    passes: Passes | None = None
+    iterations: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    def flatten(self, *, images: int, boxes: int) -> RefinerRecipe:
+        own = RECIPES[self.recipe]
+        batch_size = self.batch_size or own.batch_size
+        steps = math.ceil(own.epochs * (boxes if self.recipe == "tiny" else images) / batch_size)
+        return RefinerRecipe(
+            name=self.recipe,
+            backbone=own.backbone,
+            passes=self.passes or own.passes,
+            batch_size=batch_size,
+            learning_rate=self.learning_rate or own.learning_rate,
+            steps=self.iterations or int(min(max(steps, own.steps[0]), own.steps[1])),
+            seed=self.seed,
+        )
+
+
+class RefineSection(RefinerOptions):
+    """The `refine` of a sweep file."""
+
+    trusted: Annotated[float, Field(gt=0, le=0.9)] | None = None  # a share of the training images
+    trusted_boxes: PositiveInt | None = None  # in its place: as many images as hold at most this many boxes
+    weigh: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "name" in value:  # as `--set refine.passes=3` leaves `refine: tiny`
+            return {"recipe": value["name"]} | {key: each for key, each in value.items() if key != "name"}
+        return {"recipe": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.trusted and self.trusted_boxes:
+            raise ValueError("Set `trusted` or `trusted_boxes`, not both.")
+        return self

@@ -1,0 +1,1 @@
+"""From stored predictions to scores, fits and the report. None of it needs torch."""

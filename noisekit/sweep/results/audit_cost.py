@@ -1,0 +1,28 @@
+"""What an audit's errors cost, by a finished sweep's clean models and its curve."""
+
+from noisekit.analysis.audit import cost
+from noisekit.analysis.audit.nearest import Nearest
+from noisekit.errors import InputError
+from noisekit.noise.replay import Errors, Replay
+from noisekit.storage.store import Store
+from noisekit.sweep.plan import Plan
+from noisekit.sweep.results import forecasting
+from noisekit.sweep.results.aggregate import collect
+
+
+def by_sweep(store: Store, plan: Plan) -> cost.Costing:
+    collected = collect(store, plan)
+    scorer = collected.scorer
+    clean_runs = [run for run in collected.noisy if run.level == 0]
+    if not clean_runs:
+        raise InputError(f"The sweep {plan.name} has no finished run at level 0. Run it first.")
+    noise = plan.noise_at(0)
+
+    def costing(errors: Errors, likeness: Nearest) -> cost.Cost:
+        of_bias = cost.cost(scorer.test.labels, map(scorer.detections, clean_runs), errors)
+        is_replay = isinstance(noise, Replay) and noise.errors == errors
+        curves = forecasting.forecast_curves(scorer, collected.noisy) if plan.forecast_levels else []
+        forecasts = [result for curve in curves for result in curve.results]
+        return cost.with_sweep(of_bias, collected.study.results, forecasts, noise, likeness, is_replay)
+
+    return costing

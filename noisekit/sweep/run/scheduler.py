@@ -1,0 +1,19 @@
+"""What a single step tells whatever runs it."""
+
+from noisekit.datasets.dataset import Dataset
+from noisekit.progress import Progress
+from noisekit.sweep.plan import Plan, Run
+
+
+class Scheduler(Progress):
+    """This one, like Slurm, needs nothing but the exit status. Argo's is in `pipelines.pod`."""
+
+    def outcome(self, text: str) -> None:
+        """How the step ended, in a line."""
+
+    def planned(self, plan: Plan, dataset: Dataset, runs: list[Run]) -> None:
+        """`runs` are those that need a device."""
+
+    def scored(self, ap_by_kind: dict[str, str]) -> None: ...
+
+    def reported_on(self, files: dict[str, bytes]) -> None: ...

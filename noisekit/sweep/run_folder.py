@@ -1,0 +1,214 @@
+"""One run's folder in the store.
+
+An attempt writes only in its own folder, and commits by creating `done.json` if that is absent. The first
+commit wins and readers verify, so there are no locks.
+"""
+
+import re
+import secrets
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from noisekit.errors import InputError, NoisekitError, describe
+from noisekit.files import sha256
+from noisekit.storage import documents
+from noisekit.storage.store import THREADS, MissingKeyError, Store
+from noisekit.sweep.plan import Plan, Run
+
+T = TypeVar("T")
+
+_CHECKPOINT = re.compile(r"attempt-[^/]+/checkpoint-(\d+)-([0-9a-f]{16})\.safetensors")
+
+Needs = Literal["train", "resume", "predict", "score", "nothing"]
+
+
+class State(NamedTuple):
+    """What a run still needs: `predict` takes its weights to new test images, `score` only the evaluator."""
+
+    needs: Needs
+    step: int = 0
+
+    @property
+    def needs_device(self) -> bool:
+        return self.needs in ("train", "resume", "predict")
+
+
+class Record(msgspec.Struct):
+    """How a training went, and on what."""
+
+    finished: str
+    device: str
+    threads: int
+    versions: dict[str, str]
+    resumed_from: int
+    train_seconds: float
+    losses: list[dict[str, float]]
+    scores: list[dict[str, Any]]
+
+
+class Timing(msgspec.Struct):
+    """Of the attempt that finished the training, from its start to its last prediction."""
+
+    seconds: float
+    in_steps: float
+
+
+class _Done(msgspec.Struct):
+    attempt: str
+    files: dict[str, str]  # name: SHA-256
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    exit_status: int
+
+    @property
+    def may_pass(self) -> bool:
+        return self.exit_status == NoisekitError.exit_status
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(
+            describe(error), error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
+        )
+
+
+class _Start(msgspec.Struct):
+    job: str
+    needs: str
+    step: int
+
+
+def new_attempt() -> str:
+    return f"attempt-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    store: Store
+    plan: Plan
+    run: Run
+
+    def key(self, name: str = "") -> str:
+        return f"runs/{self.run.digest}/{name}".rstrip("/")
+
+    @property
+    def predictions(self) -> str:
+        return f"predictions/{self.plan.test_pixels}.json"
+
+    def scores(self, name: str = "metrics") -> str:
+        return f"scores/{self.plan.test_labels}/{name}.json"
+
+    def names(self) -> list[str]:
+        return sorted(self.store.list(self.key()))
+
+    def state(self) -> State:
+        names = self.names()
+        if "done.json" in names and self.run.arm == "refiner":
+            return State("nothing")
+        if "done.json" in names:
+            return State("nothing" if self.scores() in names else "score" if self.predictions in names else "predict")
+        checkpoints = _checkpoints(names)
+        return State("resume", checkpoints[0][0]) if checkpoints else State("train")
+
+    def latest_checkpoint(self) -> tuple[int, bytes | None]:
+        """The furthest checkpoint of any attempt that is whole, and its step."""
+        for step, content, name in _checkpoints(self.names()):
+            try:
+                data = self.store.get(self.key(name))
+            except MissingKeyError:  # another attempt has since passed it, or has finished
+                continue
+            if sha256(data).startswith(content):
+                return step, data
+        return 0, None
+
+    def save_checkpoint(self, attempt: str, step: int, data: bytes, previous_step: int) -> None:
+        """Keep this checkpoint and the one before, which stands in if this one is damaged."""
+        self.store.put(self.key(f"{attempt}/checkpoint-{step:09d}-{sha256(data)[:16]}.safetensors"), data)
+        self.store.delete(self.key(name) for old, _, name in _checkpoints(self.names()) if old < previous_step)
+
+    def commit(self, attempt: str, files: dict[str, bytes]) -> bool:
+        """Returns whether this attempt is the one that counts."""
+        for name, data in files.items():
+            self.store.put(self.key(f"{attempt}/{name}"), data)
+        hashes = {name: sha256(data) for name, data in files.items()}
+        self.store.create(self.key("done.json"), documents.encode(_Done(attempt, hashes)))
+        return self._done().attempt == attempt
+
+    def tidy(self) -> None:
+        """After the commit, delete checkpoints and whatever other attempts left, but for the count of starts."""
+        done, names = self._done(), self.names()
+        kept = {f"{done.attempt}/{name}" for name in done.files} | set(filter(_is_start, names))
+        self.store.delete(self.key(name) for name in names if name.startswith("attempt-") and name not in kept)
+        self.store.tidy(self.key())
+
+    def _done(self) -> _Done:
+        return documents.read(self.store, self.key("done.json"), _Done)
+
+    def read(self, name: str) -> bytes:
+        """A file of the committed attempt."""
+        done = self._done()
+        key = self.key(f"{done.attempt}/{name}")
+        if not self.store.exists(key) or sha256(data := self.store.get(key)) != done.files[name]:
+            raise InputError(f"{self.store.uri(key)} is damaged. Delete {self.store.uri(self.key())} to train anew.")
+        return data
+
+    def record(self) -> Record:
+        return documents.decode(self.read("run.json"), Record, self.store.uri(self.key()))
+
+    def kept(self, name: str, shape: type[T], work_out: Callable[[], Any]) -> T:
+        """A document that is worked out once. Of several that race, the first is the one that everyone reads."""
+        key = self.key(name)
+        if not self.store.exists(key):
+            self.store.create(key, documents.encode(work_out()))
+        return documents.read(self.store, key, shape)
+
+    def timing(self) -> Timing | None:
+        key = self.key("timing.json")
+        return documents.read(self.store, key, Timing) if self.store.exists(key) else None
+
+    def note_start(self, attempt: str, job: str, state: State) -> int:
+        """Returns how many earlier attempts of this job started from the same state, and so made no progress."""
+        start = _Start(job, *state)
+        earlier = filter(_is_start, self.names())
+        same = sum(documents.read(self.store, self.key(name), _Start) == start for name in earlier)
+        documents.write(self.store, self.key(f"{attempt}/start.json"), start)
+        return same
+
+    def note_failure(self, attempt: str, failure: Failure) -> None:
+        documents.write(self.store, self.key(f"{attempt}/failure.json"), failure)
+
+    def failure(self) -> Failure | None:
+        """Why the latest attempt failed, if it could say."""
+        attempts = [name for name in self.names() if name.startswith("attempt-")]
+        if attempts and (name := f"{attempts[-1].partition('/')[0]}/failure.json") in attempts:
+            return documents.read(self.store, self.key(name), Failure)
+        return None
+
+
+def _is_start(name: str) -> bool:
+    return name.endswith("/start.json")
+
+
+def _checkpoints(names: list[str]) -> list[tuple[int, str, str]]:
+    """Step, start of the hash, and name, with the furthest first."""
+    matches = filter(None, map(_CHECKPOINT.fullmatch, names))
+    return sorted(((int(match[1]), match[2], match[0]) for match in matches), reverse=True)
+
+
+def states(store: Store, plan: Plan) -> dict[Run, State]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        return dict(zip(plan.runs, pool.map(lambda run: RunFolder(store, plan, run).state(), plan.runs), strict=True))
+
+
+def preparations(store: Store, plan: Plan, runs: Iterable[Run]) -> list[Run]:
+    """The jobs that must be done before some runs can be."""
+    if not plan.refining or not any(run.arm == "refined" for run in runs):
+        return []
+    return [plan.refining.job] if RunFolder(store, plan, plan.refining.job).state().needs_device else []

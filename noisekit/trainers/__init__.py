@@ -1,0 +1,9 @@
+"""Turning labels into predictions. `contract` says what a trainer does, and `registry` lists those that there are.
+
+Detectors and refiners share the loop, its checkpoints, the device and the seeds.
+"""
+
+from typing import Literal
+
+Precision = Literal["fp32", "bf16"]
+CHECKPOINT_SECONDS = 600.0

@@ -1,0 +1,66 @@
+"""What this machine can train on."""
+
+import ctypes
+import os
+import platform
+
+import cv2
+import torch
+
+from noisekit import limits
+from noisekit.errors import InputError
+from noisekit.trainers import Precision
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def gpu_ids() -> list[str]:
+    """For each usable GPU, the value of CUDA_VISIBLE_DEVICES that selects it alone."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [visible.split(",")[index].strip() if visible else str(index) for index in range(gpu_count())]
+
+
+def current_device() -> torch.device:
+    return torch.device("cuda" if gpu_count() else "cpu")
+
+
+def native_precision() -> Precision:
+    """bf16 only where the hardware has it: emulated, it is ten times slower than fp32."""
+    if gpu_count():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return "bf16" if native else "fp32"
+
+
+def device_name() -> str:
+    if gpu_count():
+        return torch.cuda.get_device_name()
+    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+
+def prepare(precision: Precision, threads: int | None) -> None:
+    """Set this process up for training, or refuse if it cannot do as the plan says."""
+    if precision == "bf16" and native_precision() != "bf16":
+        raise InputError(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32.")
+    threads = threads or limits.asked_threads() or limits.cores()
+    torch.set_num_threads(threads)
+    cv2.setNumThreads(threads)
+    _keep_freed_memory()
+
+
+def resume_threads(earlier: int) -> None:
+    """Sums are taken in an order that depends on the threads, so a resumed run keeps their number if it may."""
+    if current_device().type == "cpu":
+        torch.set_num_threads(min(earlier, torch.get_num_threads()))
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the kernel, so that each step would fault all of its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)

@@ -1,0 +1,109 @@
+"""Mask R-CNN's mask head, for labels that may lack a mask and for results that are wanted as RLE."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmdet.models import FCNMaskHead
+from mmdet.structures.mask import PolygonMasks
+from numpy.typing import NDArray
+from torch import Tensor
+
+from noisekit.data import masks
+from noisekit.trainers.mmdet.fast.rows import as_rows
+
+
+class MaskHead(FCNMaskHead):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and len(x) and self.upsample_method == "deconv"):
+            return super().forward(x)
+        for conv in self.convs:
+            x = conv(x)
+        # The deconvolution's patches do not overlap, so it and the last layer are plain products on rows.
+        (count, _, height, width), scale, up = x.shape, self.scale_factor, self.upsample
+        hidden = F.linear(as_rows(x), up.weight.permute(2, 3, 1, 0).flatten(0, 2), up.bias.repeat(scale**2)).relu_()
+        logits = F.linear(hidden.view(-1, up.out_channels), self.conv_logits.weight.flatten(1), self.conv_logits.bias)
+        patches = logits.view(count, height, width, scale, scale, -1).transpose(2, 3)
+        return patches.reshape(count, height * scale, width * scale, -1).permute(0, 3, 1, 2)
+
+    def get_targets(self, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any) -> Tensor:
+        """The stock targets, without the objects that the stock code builds for each RoI."""
+        side = rcnn_train_cfg.mask_size
+        if not (isinstance(side, int) and isinstance(batch_gt_instances[0].masks, PolygonMasks)):
+            return super().get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
+        rles = []
+        for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True):
+            limits = np.array([truth.masks.width, truth.masks.height] * 2, np.float32)
+            boxes = sampled.pos_priors.cpu().numpy().clip(0, limits)
+            scales = side / np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+            for origin, scale, own in zip(boxes[:, :2], scales, sampled.pos_assigned_gt_inds.tolist(), strict=True):
+                rings = [((ring.reshape(-1, 2) - origin) * scale).ravel().tolist() for ring in truth.masks.masks[own]]
+                rles.append(masks.draw(rings, side, side))
+        targets = masks.decode(rles).transpose(2, 0, 1) if rles else np.zeros((0, side, side), np.uint8)
+        return torch.from_numpy(np.ascontiguousarray(targets)).to(sampling_results[0].pos_priors.device).float()
+
+    def loss_and_target(
+        self, mask_preds: Tensor, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any
+    ) -> dict[str, Any]:
+        """Learns only from the objects that have a mask. The others still teach the box head."""
+        targets = self.get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
+        labels = torch.cat([sampled.pos_gt_labels for sampled in sampling_results])
+        drawn = torch.cat(
+            [
+                _has_mask(truth.masks).to(labels.device)[sampled.pos_assigned_gt_inds]
+                for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True)
+            ]
+        )
+        if not drawn.all():
+            mask_preds, targets, labels = mask_preds[drawn], targets[drawn], labels[drawn]
+        channels = torch.zeros_like(labels) if self.class_agnostic else labels
+        loss = self.loss_mask(mask_preds, targets, channels) if len(labels) else mask_preds.sum()
+        return {"loss_mask": {"loss_mask": loss}, "mask_targets": targets}
+
+    def _predict_by_feat_single(
+        self,
+        mask_preds: Tensor,
+        bboxes: Tensor,
+        labels: Tensor,
+        img_meta: dict[str, Any],
+        rcnn_test_cfg: Any,
+        rescale: bool = False,
+        activate_map: bool = False,
+    ) -> Any:
+        """Pastes each mask within its own box and returns RLEs, where the stock head fills an image for each."""
+        if not rescale or rcnn_test_cfg.mask_thr_binary < 0.5:
+            return super()._predict_by_feat_single(
+                mask_preds, bboxes, labels, img_meta, rcnn_test_cfg, rescale, activate_map
+            )
+        bboxes /= bboxes.new_tensor(img_meta["scale_factor"]).repeat(2)  # in place, as the caller relies on
+        mask_preds = torch.as_tensor(mask_preds, device=bboxes.device) if activate_map else mask_preds
+        chosen = mask_preds[torch.arange(len(labels)), torch.zeros_like(labels) if self.class_agnostic else labels]
+        height, width = img_meta["ori_shape"][:2]
+        rles = []
+        grids = (chosen if activate_map else chosen.sigmoid()).cpu().numpy()
+        for grid, (left, top, right, bottom) in zip(grids, bboxes.tolist(), strict=True):
+            y, rows = _stretch(top, bottom, grid.shape[0], height)
+            x, columns = _stretch(left, right, grid.shape[1], width)
+            rles.append(
+                masks.encode_patch(rcnn_test_cfg.mask_thr_binary <= (columns @ (rows @ grid).T).T, x, y, width, height)
+            )
+        return rles
+
+
+def _stretch(start: float, end: float, cells: int, limit: int) -> tuple[int, NDArray[np.float32]]:
+    """Along one axis: the first pixel of a box, and (pixel, cell) bilinear weights on the cells of its mask."""
+    if not end > start:
+        return 0, np.zeros((0, cells), np.float32)
+    first, last = (min(max(edge, 0), limit) for edge in (math.floor(start), math.ceil(end)))
+    at = (np.arange(first, last, dtype=np.float32) + 0.5 - start) * (cells / (end - start)) - 0.5
+    return first, np.maximum(1 - np.abs(at[:, None] - np.arange(cells, dtype=np.float32)), 0)
+
+
+def _has_mask(outlines: Any) -> Tensor:
+    """`Samples` stands a single point in for a missing mask."""
+    if isinstance(outlines.masks, np.ndarray):
+        return torch.from_numpy(outlines.masks.any(axis=(1, 2)))
+    extents = [len(rings) > 1 or np.ptp(rings[0].reshape(-1, 2), axis=0).any() for rings in outlines.masks]
+    return torch.tensor(extents, dtype=torch.bool)

@@ -1,0 +1,73 @@
+"""bf16 inside the stacks of convolutions and linear layers, and fp32 everywhere between them.
+
+Plain autocast would not do: MMDetection casts RoIs and anchors to the features' type, which moves a box by
+up to 4 px. In a study of box noise that is a confound. Here features leave each stack as fp32.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+from mmdet.models import ConvFCBBoxHead, FCNMaskHead, RPNHead
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from noisekit.trainers.mmdet.configs import Config
+
+# The heads of other detectors predict coordinates themselves, so they stay in fp32.
+STACKS = {
+    "backbone": nn.Module,
+    "neck": nn.Module,
+    "rpn_head": RPNHead,
+    "bbox_head": ConvFCBBoxHead,
+    "mask_head": FCNMaskHead,
+}
+
+
+def _as_fp32(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map(_as_fp32, value))
+    return value.float() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+@MODELS.register_module()
+class Fp32Linear(nn.Linear):
+    """For the last layer of a box head: bf16 would round its offsets and tie its scores."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
+@cache
+def _in_bf16(stock: Any, fp32_output: bool) -> type:
+    class InBf16(stock):
+        def forward(self, features: Any, *args: Any, **kwargs: Any) -> Any:
+            first = features if isinstance(features, Tensor) else features[0]
+            with torch.autocast(first.device.type, torch.bfloat16):
+                output = super().forward(features, *args, **kwargs)
+            return _as_fp32(output) if fp32_output else output
+
+    return InBf16
+
+
+def with_bf16(config: Config) -> Config:
+    """A model's config, with each stack's class replaced by a subclass that runs in bf16."""
+
+    def stack(key: str, part: Config) -> Config:
+        stock = MODELS.get(part["type"]) if isinstance(part["type"], str) else part["type"]
+        if not issubclass(stock, STACKS[key]):
+            return part
+        part = part | {"type": _in_bf16(stock, fp32_output=not (key == "backbone" and config.get("neck")))}
+        if key == "bbox_head":
+            last = {"type": "Fp32Linear"}
+            return {"cls_predictor_cfg": last, "reg_predictor_cfg": last} | part
+        return part
+
+    changed = dict(config)
+    for key in filter(config.get, STACKS):
+        parts = config[key]
+        changed[key] = [stack(key, part) for part in parts] if isinstance(parts, list) else stack(key, parts)
+    if config.get("roi_head"):
+        changed["roi_head"] = with_bf16(config["roi_head"])
+    return changed

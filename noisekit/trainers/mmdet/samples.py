@@ -1,0 +1,118 @@
+"""Batches for MMDetection's models. What a step sees depends only on the seed and the step."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
+from typing import Any
+
+import numpy as np
+import torch
+from mmcv.transforms import Compose
+from mmdet.structures.bbox import HorizontalBoxes
+from mmdet.structures.mask import PolygonMasks
+from mmdet.utils import register_all_modules
+from mmengine.dataset import pseudo_collate
+from torch.utils.data import Dataset
+
+from noisekit.data.annotations import ImageInfo, corners
+from noisekit.data.image_files import Split
+from noisekit.data.polygons import starts_of
+from noisekit.errors import InputError
+from noisekit.trainers import loaders
+from noisekit.trainers.mmdet.blueprint import MaskForm
+from noisekit.trainers.mmdet.configs import Config, from_json
+from noisekit.trainers.seeds import seed_for
+
+Ticket = tuple[int, int]  # an image, and the seed of its augmentation
+MAX_REFUSALS = 1000
+
+
+def batch_order(images: tuple[ImageInfo, ...], batch_size: int, seed: int, start: int) -> Iterator[list[Ticket]]:
+    """The batches from step `start` on. Wide and tall images are batched apart, to save padding."""
+    epoch, skip = divmod(start, math.ceil(len(images) / batch_size))
+    while True:
+        batches: list[list[Ticket]] = []
+        waiting: tuple[list[Ticket], list[Ticket]] = [], []
+        # RandomState, because NumPy keeps its stream the same in every version.
+        shuffle = np.random.RandomState(seed_for(seed, "order", epoch))
+        order, seeds = shuffle.permutation(len(images)), shuffle.randint(2**31, size=len(images))
+        for ticket in zip(order.tolist(), seeds.tolist(), strict=True):
+            group = waiting[images[ticket[0]].width < images[ticket[0]].height]
+            group.append(ticket)
+            if len(group) == batch_size:
+                batches.append(group.copy())
+                group.clear()
+        rest = waiting[0] + waiting[1]
+        batches += [rest[first : first + batch_size] for first in range(0, len(rest), batch_size)]
+        yield from islice(batches, skip, None)
+        epoch, skip = epoch + 1, 0
+
+
+class Samples(Dataset[Any]):
+    """Images and their objects, through a pipeline. Images without objects stay; crowds are not learnt."""
+
+    def __init__(self, split: Split, pipeline: list[Config], masks: MaskForm | None = None) -> None:
+        labels = split.labels.take(~split.labels.crowd)
+        labels = labels.take(np.argsort(labels.image, kind="stable"))
+        self.images, self.masks = split.images, masks
+        self.starts = starts_of(np.bincount(labels.image, minlength=len(labels.images)))
+        self.boxes, self.classes = corners(labels.boxes), labels.label
+        self.outlines = labels.outlines() if masks else None
+        register_all_modules()
+        self.transforms = Compose(from_json(pipeline)).transforms
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, ticket: Ticket | int) -> Any:
+        if not isinstance(ticket, tuple):  # a mixing transform, looking for an image with objects
+            return self._read(ticket % len(self))
+        index, seed = ticket
+        np.random.seed(seed)
+        random.seed(seed)
+        return self._through(index, self.transforms)
+
+    def _through(self, index: int, transforms: list[Any]) -> Any:
+        """A transform may refuse a sample, as a crop that holds nothing does. Another image then takes its place."""
+        for _ in range(MAX_REFUSALS):
+            sample = self._read(index)
+            for transform in transforms:
+                if _mixes(transform):
+                    plain = list(takewhile(lambda each: not _mixes(each), transforms))
+                    others = np.atleast_1d(transform.get_indexes(self)).tolist()
+                    sample["mix_results"] = [self._through(other % len(self), plain) for other in others]
+                if (sample := transform(sample)) is None:
+                    break
+            else:
+                return sample
+            index = np.random.randint(len(self))
+        raise InputError(f"The recipe's pipeline refused {MAX_REFUSALS} images in a row. Check its filters and crops.")
+
+    def _read(self, index: int) -> dict[str, Any]:
+        pixels = np.ascontiguousarray(self.images[index].pixels()[..., ::-1])  # MMDetection starts from BGR
+        rows = np.arange(self.starts[index], self.starts[index + 1])
+        sample = {
+            "img": pixels,
+            "img_id": index,
+            "img_shape": pixels.shape[:2],
+            "ori_shape": pixels.shape[:2],
+            "scale_factor": (1.0, 1.0),
+            "gt_bboxes": HorizontalBoxes(self.boxes[rows], dtype=torch.float32),
+            "gt_bboxes_labels": self.classes[rows],
+            "gt_ignore_flags": np.zeros(len(rows), bool),
+        }
+        if self.outlines is not None:
+            # An object without a mask gets a single point, which the mask head passes over.
+            rings = [list(map(np.array, own or [[0.0] * 6])) for own in self.outlines.take(rows).to_lists()]
+            polygons = PolygonMasks(rings, *pixels.shape[:2])
+            sample["gt_masks"] = polygons.to_bitmap() if self.masks == "bitmaps" else polygons
+        return sample
+
+    def batches(self, order: Iterable[list[Ticket]], device: torch.device) -> Iterator[Any]:
+        return loaders.batches(self, order, pseudo_collate, loaders.count_for(device))
+
+
+def _mixes(transform: Any) -> bool:
+    """Whether it needs other images, as a mosaic does. The cached kinds bring their own."""
+    return hasattr(transform, "get_indexes") and not hasattr(transform, "results_cache")
