@@ -10,4 +10,5 @@ SOURCES = ("images/Dockerfile", "requirements/run.txt", "pyproject.toml", "noise
 
 if __name__ == "__main__":
     files = [path for source in SOURCES for path in ROOT.glob(source) if path.is_file() and path.suffix != ".pyc"]
-    print(f"{__version__}-{digest({str(path.relative_to(ROOT)): sha256(path.read_bytes()) for path in files})[:10]}")
+    hashes = {str(path.relative_to(ROOT)): sha256(path.read_bytes()) for path in files}
+    print(f"{__version__}-{digest(hashes)[:10]}")

@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+MAX_CHOICES = 20  # that a message lists
+
 
 class NoisekitError(Exception):
     """A failure that may pass, such as a store that cannot be reached."""
@@ -57,9 +59,9 @@ def _place(frame: traceback.FrameSummary) -> str:
     return f"{frame.name} at {name}:{frame.lineno}"
 
 
-def require_format(found: int, newest: int, where: object) -> None:
-    if found > newest:
-        raise InputError(f"{where} is in format {found}, and this noisekit reads up to {newest}. Upgrade noisekit.")
+def require_format(version: int, newest: int, where: object) -> None:
+    if version > newest:
+        raise InputError(f"{where} is in format {version}, and this noisekit reads up to {newest}. Upgrade noisekit.")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -68,4 +70,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_fold = {name.casefold(): name for name in names}
     if near := difflib.get_close_matches(word.casefold(), by_fold, n=1):
         return f"Did you mean {by_fold[near[0]]!r}?"
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+    listed = ", ".join(names[:MAX_CHOICES])
+    ending = ", ..." if len(names) > MAX_CHOICES else "."
+    return f"Choose from: {listed}{ending}"

@@ -43,8 +43,10 @@ class Stop:
             signal.signal(number, lambda *_: self.request())
 
     def request(self) -> None:
-        first, self._requested = not self._requested, True
-        if first and not self._deferring:
+        if self._requested:
+            return
+        self._requested = True
+        if not self._deferring:
             self.check()
 
     def check(self) -> None:

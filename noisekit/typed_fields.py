@@ -20,12 +20,16 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def absolute_location(value: str, folder: Path = Path()) -> str:
-    return value if "://" in value else str((folder / Path(value.replace("\\", "/")).expanduser()).absolute())
+    if "://" in value:
+        return value
+    path = Path(value.replace("\\", "/")).expanduser()
+    return str((folder / path).absolute())
 
 
 Text = Annotated[str, Field(min_length=1, max_length=1000)]
 Location = Annotated[Text, AfterValidator(absolute_location)]
-Listed, Distinct = BeforeValidator(_listed), AfterValidator(_distinct)
+Listed = BeforeValidator(_listed)
+Distinct = AfterValidator(_distinct)
 
 
 class Strict(BaseModel):

@@ -27,12 +27,7 @@ class _Loader(yaml.SafeLoader):
     }
 
     def construct_document(self, node: yaml.Node) -> Any:
-        waiting, seen = [node], 0
-        while waiting:
-            if (seen := seen + 1) > MAX_VALUES:
-                raise yaml.MarkedYAMLError(problem=f"there are over {MAX_VALUES:,} values, with aliases written out")
-            if isinstance(each := waiting.pop(), yaml.CollectionNode):
-                waiting += chain(*each.value) if isinstance(each, yaml.MappingNode) else each.value
+        _require_few_values(node)
         return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
@@ -43,18 +38,40 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _require_few_values(root: yaml.Node) -> None:
+    """Aliases of aliases can stand for more values than memory holds."""
+    waiting = [root]
+    seen = 0
+    while waiting:
+        seen += 1
+        if seen > MAX_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"there are over {MAX_VALUES:,} values, with aliases written out")
+        node = waiting.pop()
+        if isinstance(node, yaml.MappingNode):
+            waiting.extend(chain.from_iterable(node.value))
+        elif isinstance(node, yaml.SequenceNode):
+            waiting.extend(node.value)
+
+
+def _likely_mend(problem: str, text: bytes | str) -> str:
+    mend = ""
+    if "escape" in problem or "hexadecimal" in problem:
+        mend = " Write paths with forward slashes, or in single quotes."
+    elif "'\\t'" in problem:
+        mend = " Indent with spaces, not tabs."
+    data = text if isinstance(text, bytes) else text.encode()
+    if "\N{NO-BREAK SPACE}".encode() in data:
+        mend += " The file has no-break spaces, as text from a web page often does. Type plain ones."
+    return mend
+
+
 def parse(text: bytes | str, where: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}:" if error.problem_mark else ""
         problem = str(error.problem)
-        mend = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        if "escape" in problem or "hexadecimal" in problem:
-            mend = " Write paths with forward slashes, or in single quotes."
-        if "\xa0".encode() in (text if isinstance(text, bytes) else text.encode()):
-            mend += " The file has no-break spaces, as text from a web page often does. Type plain ones."
-        raise InputError(f"{where}:{line} {problem}.{mend}") from None
+        raise InputError(f"{where}:{line} {problem}.{_likely_mend(problem, text)}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{where}: this is not YAML in UTF-8 ({str(error).splitlines()[0]}).") from None
 
@@ -75,10 +92,16 @@ def override(document: dict[str, Any], assignments: Iterable[str]) -> None:
         *parents, last = path.strip().split(".")
         node = document
         for key in parents:
-            child = node.get(key)
-            node[key] = dict(child) if isinstance(child, dict) else {} if child is None else {"name": child}
+            node[key] = _as_mapping(node.get(key))
             node = node[key]
         node[last] = parse(value, f"--set {assignment}")
+
+
+def _as_mapping(value: Any) -> dict[str, Any]:
+    """Always a new one, since an alias may share the old."""
+    if value is None:
+        return {}
+    return dict(value) if isinstance(value, dict) else {"name": value}
 
 
 def validate(model: type[Model], document: dict[str, Any], where: str) -> Model:
@@ -99,7 +122,8 @@ def _explain(model: type[BaseModel], fault: Any) -> str:
         return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
     given = f", but it is {fault['input']!r:.60}" if isinstance(fault["input"], str) else ""
     expected = re.sub(r",? (unable to parse|or instance of) .*", "", fault["msg"])
-    return f"{key}: {expected.replace('Input', 'this', 1).replace('tuple', 'list')}{given}."
+    expected = expected.replace("Input", "this", 1).replace("tuple", "list")
+    return f"{key}: {expected}{given}."
 
 
 def _keys_at(model: Any, place: tuple[str, ...]) -> list[str]:

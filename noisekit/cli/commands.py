@@ -52,7 +52,11 @@ def _parsed(value: Any, option: Option) -> Any:
 
 def _declared(function: Function | None) -> dict[str, tuple[inspect.Parameter, Option]]:
     parameters = inspect.signature(function).parameters.values() if function else ()
-    return {each.name: (each, option) for each in parameters if (option := _option_of(each))}
+    declared = {}
+    for parameter in parameters:
+        if option := _option_of(parameter):
+            declared[parameter.name] = (parameter, option)
+    return declared
 
 
 def command(app: typer.Typer, verb: Function | None = None, *, hidden: bool = False) -> Callable[[Function], Function]:

@@ -66,12 +66,12 @@ def plan(
         opened = open_store(store)
         request = find_request(opened, str(sweep), overrides)
         made, dataset = prepare(request.sweep, opened, origin=request.origin, precision=precision, max_seeds=max_seeds)
-        outlook = preview(made, dataset)
+        work = preview(made, dataset)
         scheduler.planned(made, dataset, unfinished(opened, made, rerun=max_seeds > 0))
-        scheduler.outcome(outlook.describe())
-    for line in [*outlook.findings, outlook.describe()]:
+        scheduler.outcome(work.describe())
+    for line in [*work.findings, work.describe()]:
         output.say(line)
-    output.show(edges.as_json(outlook), as_json, lambda _: print(made.key))
+    output.show(edges.as_json(work), as_json, lambda _: print(made.key))
 
 
 @command(app)

@@ -19,15 +19,18 @@ def unfinished(store: Store, plan: Plan, *, rerun: bool) -> list[Run]:
         failure = RunFolder(store, plan, run).failure()
         return failure is not None and failure.exit_status == DivergedError.exit_status
 
-    return [run for run, state in states(store, plan).items() if state.needs_device and not (rerun and diverged(run))]
+    runs = [run for run, state in states(store, plan).items() if state.needs_device]
+    return [run for run in runs if not diverged(run)] if rerun else runs
 
 
 def next_plan(sweep: Sweep, dataset: Dataset, precision: Precision, max_seeds: int) -> Plan:
     """Every complete seed, and the lowest one that is not complete, of the sweep's own and those after them."""
-    seeds = list(islice(chain(sweep.seeds, count(max(sweep.seeds) + 1)), max_seeds))
+    further_seeds = count(max(sweep.seeds) + 1)
+    seeds = list(islice(chain(sweep.seeds, further_seeds), max_seeds))
 
     def plan_of(chosen: list[int]) -> Plan:
         return make_plan(sweep.model_copy(update={"seeds": tuple(chosen)}), dataset, precision)
 
-    later = sorted({run.seed for run in unfinished(dataset.store, plan_of(seeds), rerun=True)})[1:]
+    incomplete = sorted({run.seed for run in unfinished(dataset.store, plan_of(seeds), rerun=True)})
+    later = incomplete[1:]
     return plan_of([seed for seed in seeds if seed not in later])

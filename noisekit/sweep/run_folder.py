@@ -22,7 +22,7 @@ from noisekit.sweep.plan import Plan, Run
 
 T = TypeVar("T")
 
-_CHECKPOINT = re.compile(r"attempt-[^/]+/checkpoint-(\d+)-([0-9a-f]{16})\.safetensors")
+_CHECKPOINT = re.compile(r"attempt-[^/]+/checkpoint-(?P<step>\d+)-(?P<hash>[0-9a-f]{16})\.safetensors")
 
 Needs = Literal["train", "resume", "predict", "score", "nothing"]
 
@@ -74,9 +74,14 @@ class Failure:
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        return cls(
-            describe(error), error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
-        )
+        exit_status = error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
+        return cls(describe(error), exit_status)
+
+
+class _Checkpoint(NamedTuple):
+    step: int
+    hash_start: str
+    name: str
 
 
 class _Start(msgspec.Struct):
@@ -110,28 +115,29 @@ class RunFolder:
 
     def state(self) -> State:
         names = self.names()
-        if "done.json" in names and self.run.arm == "refiner":
+        if "done.json" not in names:
+            checkpoints = _checkpoints(names)
+            return State("resume", checkpoints[0].step) if checkpoints else State("train")
+        if self.run.arm == "refiner" or self.scores() in names:
             return State("nothing")
-        if "done.json" in names:
-            return State("nothing" if self.scores() in names else "score" if self.predictions in names else "predict")
-        checkpoints = _checkpoints(names)
-        return State("resume", checkpoints[0][0]) if checkpoints else State("train")
+        return State("score" if self.predictions in names else "predict")
 
     def latest_checkpoint(self) -> tuple[int, bytes | None]:
         """The furthest checkpoint of any attempt that is whole, and its step."""
-        for step, content, name in _checkpoints(self.names()):
+        for checkpoint in _checkpoints(self.names()):
             try:
-                data = self.store.get(self.key(name))
+                data = self.store.get(self.key(checkpoint.name))
             except MissingKeyError:  # another attempt has since passed it, or has finished
                 continue
-            if sha256(data).startswith(content):
-                return step, data
+            if sha256(data).startswith(checkpoint.hash_start):
+                return checkpoint.step, data
         return 0, None
 
     def save_checkpoint(self, attempt: str, step: int, data: bytes, previous_step: int) -> None:
         """Keep this checkpoint and the one before, which stands in if this one is damaged."""
         self.store.put(self.key(f"{attempt}/checkpoint-{step:09d}-{sha256(data)[:16]}.safetensors"), data)
-        self.store.delete(self.key(name) for old, _, name in _checkpoints(self.names()) if old < previous_step)
+        older = [checkpoint for checkpoint in _checkpoints(self.names()) if checkpoint.step < previous_step]
+        self.store.delete(self.key(checkpoint.name) for checkpoint in older)
 
     def commit(self, attempt: str, files: dict[str, bytes]) -> bool:
         """Returns whether this attempt is the one that counts."""
@@ -143,7 +149,8 @@ class RunFolder:
 
     def tidy(self) -> None:
         """After the commit, delete checkpoints and whatever other attempts left, but for the count of starts."""
-        done, names = self._done(), self.names()
+        done = self._done()
+        names = self.names()
         kept = {f"{done.attempt}/{name}" for name in done.files} | set(filter(_is_start, names))
         self.store.delete(self.key(name) for name in names if name.startswith("attempt-") and name not in kept)
         self.store.tidy(self.key())
@@ -155,7 +162,8 @@ class RunFolder:
         """A file of the committed attempt."""
         done = self._done()
         key = self.key(f"{done.attempt}/{name}")
-        if not self.store.exists(key) or sha256(data := self.store.get(key)) != done.files[name]:
+        data = self.store.get(key) if self.store.exists(key) else None
+        if data is None or sha256(data) != done.files[name]:
             raise InputError(f"{self.store.uri(key)} is damaged. Delete {self.store.uri(self.key())} to train anew.")
         return data
 
@@ -186,29 +194,34 @@ class RunFolder:
 
     def failure(self) -> Failure | None:
         """Why the latest attempt failed, if it could say."""
-        attempts = [name for name in self.names() if name.startswith("attempt-")]
-        if attempts and (name := f"{attempts[-1].partition('/')[0]}/failure.json") in attempts:
-            return documents.read(self.store, self.key(name), Failure)
-        return None
+        of_attempts = [name for name in self.names() if name.startswith("attempt-")]
+        if not of_attempts:
+            return None
+        latest, _, _ = of_attempts[-1].partition("/")
+        name = f"{latest}/failure.json"
+        return documents.read(self.store, self.key(name), Failure) if name in of_attempts else None
 
 
 def _is_start(name: str) -> bool:
     return name.endswith("/start.json")
 
 
-def _checkpoints(names: list[str]) -> list[tuple[int, str, str]]:
-    """Step, start of the hash, and name, with the furthest first."""
+def _checkpoints(names: list[str]) -> list[_Checkpoint]:
+    """The furthest comes first."""
     matches = filter(None, map(_CHECKPOINT.fullmatch, names))
-    return sorted(((int(match[1]), match[2], match[0]) for match in matches), reverse=True)
+    checkpoints = [_Checkpoint(int(match["step"]), match["hash"], match.string) for match in matches]
+    return sorted(checkpoints, reverse=True)
 
 
 def states(store: Store, plan: Plan) -> dict[Run, State]:
+    folders = [RunFolder(store, plan, run) for run in plan.runs]
     with ThreadPoolExecutor(THREADS) as pool:
-        return dict(zip(plan.runs, pool.map(lambda run: RunFolder(store, plan, run).state(), plan.runs), strict=True))
+        return dict(zip(plan.runs, pool.map(RunFolder.state, folders), strict=True))
 
 
 def preparations(store: Store, plan: Plan, runs: Iterable[Run]) -> list[Run]:
     """The jobs that must be done before some runs can be."""
     if not plan.refining or not any(run.arm == "refined" for run in runs):
         return []
-    return [plan.refining.job] if RunFolder(store, plan, plan.refining.job).state().needs_device else []
+    job = plan.refining.job
+    return [job] if RunFolder(store, plan, job).state().needs_device else []

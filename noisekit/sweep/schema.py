@@ -53,6 +53,8 @@ class NoiseSection(Strict):
 
 
 Levels = Annotated[tuple[float, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seeds = Annotated[tuple[Seed, ...], Listed, Field(max_length=MAX_RUNS), Distinct]
 
 
 class Sweep(Strict):
@@ -61,9 +63,7 @@ class Sweep(Strict):
     noise: NoiseSection
     levels: Levels
     train_levels: Levels | None = None  # the others are forecast
-    seeds: Annotated[
-        tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Listed, Field(max_length=MAX_RUNS), Distinct
-    ] = (0,)
+    seeds: Seeds = (0,)
     recipe: RecipeSection
     refine: RefineSection | None = None
     keep: Annotated[float, Field(gt=0, lt=1)] = KEEP  # the share of the clean AP that the tolerance keeps
@@ -88,7 +88,9 @@ class Sweep(Strict):
     @field_validator("levels", "train_levels", "seeds")
     @classmethod
     def _sorted(cls, values: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        return values and tuple(sorted(value + 0 for value in values))  # + 0 makes -0.0 a plain zero
+        if values is None:
+            return None
+        return tuple(sorted(value + 0 for value in values))  # + 0 makes -0.0 a plain zero
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -130,16 +132,17 @@ def read_document(path: Path) -> dict[str, Any]:
     document: dict[str, Any] = {"name": path.stem} | typed_yaml.read(path)
     dataset = document["dataset"] if isinstance(document.get("dataset"), dict) else {}
     for name in SPLITS:
-        if isinstance(split := dataset.get(name), dict):
-            dataset[name] = {
-                key: absolute_location(value, path.parent)
-                if isinstance(value, str) and value and key != "format"
-                else value
-                for key, value in split.items()
-            }
+        split = dataset.get(name)
+        if isinstance(split, dict):
+            dataset[name] = _with_absolute_paths(split, path.parent)
     for holder, key in other_files(document):
         holder[key] = absolute_location(holder[key], path.parent)
     return document
+
+
+def _with_absolute_paths(split: dict[str, Any], folder: Path) -> dict[str, Any]:
+    paths = {key: value for key, value in split.items() if key != "format" and isinstance(value, str) and value}
+    return split | {key: absolute_location(value, folder) for key, value in paths.items()}
 
 
 def other_files(document: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:

@@ -53,7 +53,7 @@ def test_nesting(tmp_path):
     assert "over 100,000 values" in refusal("run", tmp_path / "wide.yaml", "--dry-run")
     entities = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 9}">' for n in range(1, 12))
     (tmp_path / "wide.xml").write_text(f'<!DOCTYPE a [<!ENTITY e0 "x">{entities}]><annotation>&e11;</annotation>')
-    assert "wide.xml" in refusal("check", tmp_path / "wide.xml")
+    assert "wide.xml: limit on input amplification" in refusal("check", tmp_path / "wide.xml")
 
 
 def test_vertices(tmp_path):

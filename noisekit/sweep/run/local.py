@@ -17,11 +17,11 @@ from noisekit.trainers.extra import require_training_extra
 class _WithTotal(Progress):
     """Passes on each run's progress, and with it that of all the trainings together."""
 
-    def __init__(self, listener: Progress, plan: Plan, outlook: Preview) -> None:
+    def __init__(self, listener: Progress, plan: Plan, work: Preview) -> None:
         self.listener = listener
-        runs = zip(plan.runs, outlook.runs, strict=True)
+        runs = zip(plan.runs, work.runs, strict=True)
         self.steps_done = {run.label: row.step for run, row in runs if row.needs_training}
-        self.total = len(self.steps_done) * outlook.steps
+        self.total = len(self.steps_done) * work.steps
         self.lock = threading.Lock()
 
     def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
@@ -42,10 +42,10 @@ def run_here(
     request: Request, store: Store, jobs: int | None, checkpoint_seconds: float, progress: Progress
 ) -> Summary:
     plan, dataset = prepare(request.sweep, store, origin=request.origin)
-    outlook = preview(plan, dataset)
-    for line in [*outlook.findings, outlook.describe()]:
+    work = preview(plan, dataset)
+    for line in [*work.findings, work.describe()]:
         progress.note(line)
-    failures = _run_what_is_left(store, plan, jobs, checkpoint_seconds, _WithTotal(progress, plan, outlook))
+    failures = _run_what_is_left(store, plan, jobs, checkpoint_seconds, _WithTotal(progress, plan, work))
     from noisekit.sweep.results.aggregate import aggregate  # its libraries take seconds, so the runs start first
 
     summary, _ = aggregate(store, plan, failures)

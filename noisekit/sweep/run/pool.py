@@ -25,6 +25,7 @@ from noisekit.sweep.run_folder import Failure, RunFolder, State
 from noisekit.temporary import scratch_folder
 
 RETRY_SECONDS = 2
+MEMORY_SHARE = 0.8  # that the runs may take together
 _EVENTS = msgspec.json.Decoder(Update | Ended)
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
@@ -47,7 +48,7 @@ def slots(plan: Plan, gpus: list[str], jobs: int | None) -> list[Slot]:
 
 
 def _fitting_in_memory(plan: Plan) -> int:
-    return max(1, int(0.8 * limits.memory_bytes() / plan.recipe.memory_bytes))
+    return max(1, int(MEMORY_SHARE * limits.memory_bytes() / plan.recipe.memory_bytes))
 
 
 class _Worker:
