@@ -9,23 +9,29 @@ DEFAULT = ("labels", "forecast", "staging", "training")
 OTHERS = ("scale", "parity", "refiner", "forecast_error")
 
 
+def _isolate() -> None:
+    """One thread, and no way to the user's cloud account or cluster."""
+    for variable in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[variable]
+    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    os.environ |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG"), os.devnull)
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Time noisekit beside its peers.")
     parser.add_argument("names", nargs="*", help=f"of {', '.join(DEFAULT + OTHERS)}; by default {', '.join(DEFAULT)}")
     names = parser.parse_args().names or DEFAULT
     if unknown := set(names) - {*DEFAULT, *OTHERS}:
         parser.error(f"there is no benchmark {unknown.pop()}")
-    for variable in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[variable]
-    os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    os.environ |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG"), os.devnull)
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    _isolate()
     missed = 0
     for name in names:
         with tempfile.TemporaryDirectory(prefix="noisekit-bench-") as folder:
             for row in importlib.import_module(f"benchmarks.{name}").run(Path(folder)):
                 print(row, flush=True)
-                missed += row.met is False
+                if row.met is False:
+                    missed += 1
     sys.exit(f"{missed} below the floor." if missed else 0)
 
 

@@ -24,10 +24,11 @@ class Row:
 
 
 def ratio(work: str, ours: float, peer: float, floor: float | None = None, unit: str = "s") -> Row:
-    result = f"{ours:8.2f} {unit}, peer {peer:8.2f} {unit}: {peer / ours:5.2f}x" + (
-        f" (floor {floor:g}x)" if floor else ""
-    )
-    return Row(work, result, peer / ours >= floor if floor else None)
+    speed_up = peer / ours
+    result = f"{ours:8.2f} {unit}, peer {peer:8.2f} {unit}: {speed_up:5.2f}x"
+    if not floor:
+        return Row(work, result)
+    return Row(work, f"{result} (floor {floor:g}x)", speed_up >= floor)
 
 
 class Usage(NamedTuple):
@@ -46,7 +47,11 @@ def python(*arguments: str | Path | float) -> Usage:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{arguments} failed:\n{errors.decode()}")
-    return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
+    return Usage(
+        cpu=usage.ru_utime + usage.ru_stime,
+        wall=time.perf_counter() - started,
+        gigabytes=usage.ru_maxrss * 1024 / 1e9,
+    )
 
 
 def at_most(work: str, value: float, limit: float, unit: str = "", places: int = 3) -> Row:
@@ -57,8 +62,8 @@ def example(name: str) -> tuple[Path, list[str]]:
     """A sweep file of examples/, and the changes that point it at DATA."""
     path = Path(__file__).parents[1] / "examples" / f"{name}.yaml"
     dataset = yaml.safe_load(path.read_text())["dataset"]
-    return path, [
-        f"dataset.{split}.{key}={DATA / value.removeprefix('../data/')}"
-        for split in ("train", "test")
-        for key, value in dataset[split].items()
-    ]
+    changes = []
+    for split in ("train", "test"):
+        for key, location in dataset[split].items():
+            changes.append(f"dataset.{split}.{key}={DATA / location.removeprefix('../data/')}")
+    return path, changes

@@ -6,25 +6,25 @@ from pathlib import Path
 
 from benchmarks.measure import Row, python
 
+MAX_SECONDS = 30
+MAX_GIGABYTES = 3
+
 
 def run(folder: Path) -> Iterator[Row]:
-    labels, out = folder / "labels.json", folder / "out.json"
+    labels = folder / "labels.json"
+    out = folder / "out.json"
     python("-m", "benchmarks.corpus", labels, 860_000)
     used = python("-m", "benchmarks.scale", labels)
     work = f"COCO subset from 860,000 objects, {labels.stat().st_size / 1e6:.0f} MB"
-    yield Row(
-        work, f"{used.cpu:8.2f} s, {used.gigabytes:.2f} GB (at most 30 s, 3 GB)", used.cpu <= 30 and used.gigabytes <= 3
-    )
+    result = f"{used.cpu:8.2f} s, {used.gigabytes:.2f} GB (at most {MAX_SECONDS} s, {MAX_GIGABYTES} GB)"
+    yield Row(work, result, used.cpu <= MAX_SECONDS and used.gigabytes <= MAX_GIGABYTES)
 
     for count in (100_000, 1_000_000):
         python("-m", "benchmarks.corpus", labels, count)
         for name in ("uniform", "radial"):
             used = python("-m", "noisekit", "noise", labels, out, "--noise", name, "--level", 5)
-            yield Row(
-                f"noise, {name}, {count:,} objects",
-                f"{used.cpu:8.2f} s, {used.gigabytes:.2f} GB (at most 3 GB)",
-                used.gigabytes <= 3,
-            )
+            result = f"{used.cpu:8.2f} s, {used.gigabytes:.2f} GB (at most {MAX_GIGABYTES} GB)"
+            yield Row(f"noise, {name}, {count:,} objects", result, used.gigabytes <= MAX_GIGABYTES)
 
 
 def build_subset(path: Path) -> None:
@@ -36,8 +36,8 @@ def build_subset(path: Path) -> None:
     most = official.COCO_TRAIN + official.COCO_VAL
     labels = subsets.coco_subset(path.read_bytes(), str(path), official.COCO_CLASSES, most).labels
     assert len(labels.images) == most
-    held = subsets.ranks([image.file_name for image in labels.images], official.SEED) < official.COCO_VAL
-    for part in (labels.with_images(held), labels.with_images(~held)):
+    is_val = subsets.ranks([image.file_name for image in labels.images], official.SEED) < official.COCO_VAL
+    for part in (labels.with_images(is_val), labels.with_images(~is_val)):
         checks.oddities(part)
         part.content_hash()
         encode_coco(part)

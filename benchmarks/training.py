@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,81 +32,108 @@ from noisekit.trainers.mmdet.predict import predict
 from noisekit.trainers.mmdet.samples import Samples, batch_order
 from noisekit.trainers.mmdet.training import DetectorTraining
 
-WIDTH, HEIGHT, OBJECTS, CLASSES = 1333, 800, 128, 11
+WIDTH = 1333
+HEIGHT = 800
+OBJECTS = 128  # in each image
+CLASSES = 11
+VERTICES = 24
+BATCH_SIZE = 2
 ON_GPU = device.gpu_count() > 0
-WARM_UP, TIMED = (10, 40) if ON_GPU else (1, 1)
+WARM_UP = 10 if ON_GPU else 1
+TIMED = 40 if ON_GPU else 1
 IMAGES = 16 if ON_GPU else 2
 
 
 def run(folder: Path) -> Iterator[Row]:
-    def timed(work: str, contender: str, recipe: str, precision: str) -> float:
-        python("-m", "benchmarks.training", folder, work, contender, recipe, precision)
-        return float((folder / "seconds").read_text())
-
-    has_bf16 = device.native_precision() == "bf16"
     yield Row("device", f"{device.device_name()}, torch {torch.__version__}")
-    for recipe, fp32_floor, bf16_floor in (("standard", 1.4, 3), ("paper", None, 2.5)):
-        stock = timed("step", "stock", recipe, "fp32")
-        yield ratio(
-            f"step, {recipe}, fp32", timed("step", "noisekit", recipe, "fp32"), stock, None if ON_GPU else fp32_floor
-        )
-        if has_bf16:
-            ours, autocast = timed("step", "noisekit", recipe, "bf16"), timed("step", "stock", recipe, "bf16")
-            yield ratio(f"step, {recipe}, bf16", ours, stock, None if ON_GPU else bf16_floor)
-            yield ratio(f"step, {recipe}, bf16, beside stock under autocast", ours, autocast, 2 if ON_GPU else None)
-            yield Row(f"training images a second, {recipe}, bf16", f"{2 / ours:8.2f}")
-        else:
-            yield Row(f"step, {recipe}, bf16, and stock under autocast", "not measured: no native bf16")
-    yield Row("step, torchvision's Mask R-CNN, fp32", f"{timed('step', 'torchvision', 'standard', 'fp32'):8.2f} s")
+    yield from _step_rows(folder, "standard", fp32_floor=1.4, bf16_floor=3)
+    yield from _step_rows(folder, "paper", fp32_floor=None, bf16_floor=2.5)
+    seconds = _timed(folder, "step", "torchvision", "standard", "fp32")
+    yield Row("step, torchvision's Mask R-CNN, fp32", f"{seconds:8.2f} s")
     if not ON_GPU:
         yield Row("training images a second on a GPU", "not measured: no GPU")
-    stock = timed("predict", "stock", "standard", "fp32")
-    yield ratio("prediction with 100 masks, fp32", timed("predict", "noisekit", "standard", "fp32"), stock, 1.2)
-    if has_bf16:
-        yield ratio("prediction with 100 masks, bf16", timed("predict", "noisekit", "standard", "bf16"), stock, 2)
-    else:
+    yield from _prediction_rows(folder)
+
+
+def _step_rows(folder: Path, recipe: str, fp32_floor: float | None, bf16_floor: float) -> Iterator[Row]:
+    """The floors hold on a CPU."""
+    stock = _timed(folder, "step", "stock", recipe, "fp32")
+    ours = _timed(folder, "step", "noisekit", recipe, "fp32")
+    yield ratio(f"step, {recipe}, fp32", ours, stock, None if ON_GPU else fp32_floor)
+    if device.native_precision() != "bf16":
+        yield Row(f"step, {recipe}, bf16, and stock under autocast", "not measured: no native bf16")
+        return
+    ours = _timed(folder, "step", "noisekit", recipe, "bf16")
+    autocast = _timed(folder, "step", "stock", recipe, "bf16")
+    yield ratio(f"step, {recipe}, bf16", ours, stock, None if ON_GPU else bf16_floor)
+    yield ratio(f"step, {recipe}, bf16, beside stock under autocast", ours, autocast, 2 if ON_GPU else None)
+    yield Row(f"training images a second, {recipe}, bf16", f"{BATCH_SIZE / ours:8.2f}")
+
+
+def _prediction_rows(folder: Path) -> Iterator[Row]:
+    stock = _timed(folder, "predict", "stock", "standard", "fp32")
+    ours = _timed(folder, "predict", "noisekit", "standard", "fp32")
+    yield ratio("prediction with 100 masks, fp32", ours, stock, 1.2)
+    if device.native_precision() != "bf16":
         yield Row("prediction with 100 masks, bf16", "not measured: no native bf16")
+        return
+    ours = _timed(folder, "predict", "noisekit", "standard", "bf16")
+    yield ratio("prediction with 100 masks, bf16", ours, stock, 2)
+
+
+def _timed(folder: Path, work: str, contender: str, recipe: str, precision: str) -> float:
+    """`measure`, in a process of its own."""
+    python("-m", "benchmarks.training", folder, work, contender, recipe, precision)
+    return float((folder / "seconds").read_text())
 
 
 def _dataset(folder: Path) -> Split:
-    random, objects, pictures = np.random.default_rng(0), [], []
-    angles = np.arange(24) * 2 * np.pi / 24
+    random = np.random.default_rng(0)
+    objects = []
+    files = []
     for image in range(IMAGES):
-        ground = PIL.Image.fromarray(random.integers(0, 255, (50, 80, 3), np.uint8)).resize((WIDTH, HEIGHT))
-        ground.save(path := folder / f"{image}.jpg")
-        pictures.append(PackedImage(path, 0, path.stat().st_size))
+        path = folder / f"{image}.jpg"
+        pixels = random.integers(0, 255, (50, 80, 3), np.uint8)
+        PIL.Image.fromarray(pixels).resize((WIDTH, HEIGHT)).save(path)
+        files.append(PackedImage(path, 0, path.stat().st_size))
         for number in range(OBJECTS):
-            radius = np.exp(random.uniform(2.5, 5.3))
-            centre = random.uniform(radius, [WIDTH - radius, HEIGHT - radius])
-            ring = centre + radius * np.column_stack([np.cos(angles), np.sin(angles)]) * random.uniform(0.7, 1, (24, 1))
-            objects.append(
-                {"image_id": image, "category_id": number % CLASSES, "segmentation": [ring.ravel().tolist()]}
-            )
+            objects.append({"image_id": image, "category_id": number % CLASSES, "segmentation": [_ring(random)]})
     images = [{"id": number, "width": WIDTH, "height": HEIGHT} for number in range(IMAGES)]
     classes = [{"id": number, "name": str(number)} for number in range(CLASSES)]
     document = json.dumps({"images": images, "categories": classes, "annotations": objects})
-    return Split(parse_coco(document.encode(), "generated").labels, pictures)
+    return Split(parse_coco(document.encode(), "generated").labels, files)
+
+
+def _ring(random: np.random.Generator) -> list[float]:
+    """A rough circle inside the image."""
+    angles = np.arange(VERTICES) * 2 * np.pi / VERTICES
+    directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    radius = np.exp(random.uniform(2.5, 5.3))
+    centre = random.uniform(radius, [WIDTH - radius, HEIGHT - radius])
+    roughness = random.uniform(0.7, 1, (VERTICES, 1))
+    return (centre + radius * directions * roughness).ravel().tolist()
 
 
 def _torchvision_step(where: torch.device) -> Callable[[Any], None]:
-    detection, ops = torchvision.models.detection, torchvision.ops
+    detection = torchvision.models.detection
     backbone = detection.backbone_utils.resnet_fpn_backbone(
-        backbone_name="resnet50", weights=None, norm_layer=ops.FrozenBatchNorm2d
+        backbone_name="resnet50", weights=None, norm_layer=torchvision.ops.FrozenBatchNorm2d
     )
     weights = safetensors.torch.load(backbones.download("timm/resnet50.a1_in1k"))
     backbone.body.load_state_dict(weights, strict=False)
     network = detection.MaskRCNN(backbone, CLASSES + 1).to(where).train()
-    optimizer = torch.optim.SGD([each for each in network.parameters() if each.requires_grad], 1e-6, 0.9)
+    learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.SGD(learnt, lr=1e-6, momentum=0.9)
+
+    def target(truth: Any) -> dict[str, torch.Tensor]:
+        return {
+            "boxes": truth.bboxes.tensor.to(where),
+            "labels": truth.labels.to(where) + 1,
+            "masks": truth.masks.to_tensor(torch.uint8, where),
+        }
 
     def step(batch: Any) -> None:
-        targets = [
-            {
-                "boxes": own.bboxes.tensor.to(where),
-                "labels": own.labels.to(where) + 1,
-                "masks": own.masks.to_tensor(torch.uint8, where),
-            }
-            for own in (sample.gt_instances for sample in batch["data_samples"])
-        ]
+        targets = [target(sample.gt_instances) for sample in batch["data_samples"]]
         optimizer.zero_grad()
         losses = network([image.to(where) / 255 for image in batch["inputs"]], targets)
         torch.stack(list(losses.values())).sum().backward()
@@ -116,19 +142,35 @@ def _torchvision_step(where: torch.device) -> Callable[[Any], None]:
     return step
 
 
-def _seconds_each(actions: Iterator[object]) -> float:
+def _seconds_each(action: Callable[[], object]) -> float:
     clock = time.perf_counter if ON_GPU else time.process_time
-    list(islice(actions, WARM_UP))
+    for _ in range(WARM_UP):
+        action()
     started = clock()
-    list(islice(actions, TIMED))
+    for _ in range(TIMED):
+        action()
     if ON_GPU:
         torch.cuda.synchronize()
     return (clock() - started) / TIMED
 
 
+def _step_seconds(step: Callable[[Any], None], recipe: Recipe, split: Split) -> float:
+    order = batch_order(split.labels.images, BATCH_SIZE, seed=0, start=0)
+    batches = Samples(split, recipe.train_pipeline, recipe.masks).batches(order, device.current_device())
+    return _seconds_each(lambda: step(next(batches)))
+
+
+def _prediction_seconds(detector: Any, recipe: Recipe, split: Split) -> float:
+    one_image = replace(split, images=split.images[:1])
+    rles = predict(detector, recipe, one_image, lambda done: None).rles
+    assert len(rles) == 100 and masks.rle_areas(rles).any()
+    return _seconds_each(lambda: predict(detector, recipe, one_image, lambda done: None))
+
+
 def measure(folder: Path, work: str, contender: str, name: str, precision: Any) -> float:
-    split, where = _dataset(folder), device.current_device()
-    recipe: Recipe = flatten(RecipeOptions(name=name), classes=CLASSES, masks=True, images=100_000)
+    split = _dataset(folder)
+    where = device.current_device()
+    recipe = flatten(RecipeOptions(name=name), classes=CLASSES, masks=True, images=100_000)
     torch.set_num_threads(8 if ON_GPU else 1)
     autocast: Any = nullcontext()
     if contender == "noisekit":
@@ -136,28 +178,22 @@ def measure(folder: Path, work: str, contender: str, name: str, precision: Any) 
     else:
         model.SUBCLASSES.clear()
         model.TAKE_CONV_CFG.clear()
-        autocast, precision = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bf16"), "fp32"
+        # The peers' bf16 is plain autocast, around a model in fp32.
+        autocast = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bf16")
+        precision = "fp32"
+
     if contender == "torchvision":
         step = _torchvision_step(where)
-    else:
-        training = DetectorTraining(
-            recipe,
-            Task(
-                0, precision, split, starting_weights=backbones.download(recipe.backbone) if recipe.backbone else None
-            ),
-        )
-        step = training.learn_from
+        with autocast:
+            return _step_seconds(step, recipe, split)
+    weights = backbones.download(recipe.backbone) if recipe.backbone else None
+    training = DetectorTraining(recipe, Task(0, precision, split, starting_weights=weights))
     with autocast:
         if work == "predict":
-            one = replace(split, images=split.images[:1])
-            assert (
-                len((found := predict(training.model, recipe, one, lambda done: None)).rles) == 100
-                and masks.rle_areas(found.rles).any()
-            )
-            return _seconds_each(iter(lambda: predict(training.model, recipe, one, lambda done: None), None))
-        order = batch_order(split.labels.images, 2, 0, 0)
-        return _seconds_each(map(step, Samples(split, recipe.train_pipeline, recipe.masks).batches(order, where)))
+            return _prediction_seconds(training.model, recipe, split)
+        return _step_seconds(training.learn_from, recipe, split)
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1], "seconds").write_text(str(measure(Path(sys.argv[1]), *sys.argv[2:])))
+    measured = measure(Path(sys.argv[1]), *sys.argv[2:])
+    Path(sys.argv[1], "seconds").write_text(str(measured))

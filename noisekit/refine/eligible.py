@@ -6,26 +6,31 @@ from noisekit.data.annotations import Annotations, clip_boxes, corners
 from noisekit.data.polygons import Bools
 
 MIN_SIDE = 1.0  # px
-MIN_TRUSTED_BOXES, MIN_TRUSTED_IMAGES = 20, 4
+BORDER_TOLERANCE = 0.01  # px
+MIN_TRUSTED_BOXES = 20
+MIN_TRUSTED_IMAGES = 4
 
 
 def refinable(labels: Annotations) -> Bools:
     """(N,) all but crowds, and boxes with next to nothing in the image."""
-    return ~labels.crowd & (clip_boxes(labels.boxes, labels.sizes)[:, 2:] >= MIN_SIDE).all(axis=1)
+    visible_sides = clip_boxes(labels.boxes, labels.sizes)[:, 2:]
+    return ~labels.crowd & (visible_sides >= MIN_SIDE).all(axis=1)
 
 
 def on_border(labels: Annotations) -> Bools:
     """(N, 4) whether each edge lies on its image's."""
     edges = corners(labels.boxes)
-    return np.hstack([edges[:, :2] <= 0.01, edges[:, 2:] >= labels.sizes - 0.01])
+    return np.hstack([edges[:, :2] <= BORDER_TOLERANCE, edges[:, 2:] >= labels.sizes - BORDER_TOLERANCE])
 
 
 def too_few(labels: Annotations) -> str | None:
     """Why these trusted labels cannot train a refiner, if they cannot."""
-    images = labels.image[refinable(labels)]
-    if len(images) >= MIN_TRUSTED_BOXES and len(set(images)) >= MIN_TRUSTED_IMAGES:
+    image_of_box = labels.image[refinable(labels)]
+    boxes = len(image_of_box)
+    images = len(set(image_of_box))
+    if boxes >= MIN_TRUSTED_BOXES and images >= MIN_TRUSTED_IMAGES:
         return None
     return (
-        f"there are {len(images)} trusted boxes in {len(set(images))} images, and a refiner needs at least "
+        f"there are {boxes} trusted boxes in {images} images, and a refiner needs at least "
         f"{MIN_TRUSTED_BOXES} in {MIN_TRUSTED_IMAGES}. A few hundred do well."
     )

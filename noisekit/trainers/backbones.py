@@ -8,7 +8,8 @@ from noisekit.errors import InputError, NoisekitError
 from noisekit.files import sha256, write_whole
 from noisekit.temporary import tidy_folder
 
-# Hugging Face repository: SHA-256 of its model.safetensors.
+WEIGHTS_FILE = "model.safetensors"
+# Hugging Face repository: SHA-256 of its WEIGHTS_FILE.
 BACKBONES = {
     "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
@@ -32,8 +33,9 @@ def _kept(name: str) -> Path:
 def keep(data: bytes) -> str:
     """Hold weights on this machine until a plan puts them in a store. Returns their name."""
     name = sha256(data)
-    tidy_folder(_kept(name).parent)
-    with write_whole(_kept(name)) as file:
+    path = _kept(name)
+    tidy_folder(path.parent)
+    with write_whole(path) as file:
         file.write(data)
     return name
 
@@ -45,8 +47,9 @@ def download(name: str) -> bytes:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        cached = try_to_load_from_cache(name, "model.safetensors")
-        data = Path(cached if isinstance(cached, str) else hf_hub_download(name, "model.safetensors")).read_bytes()
+        cached = try_to_load_from_cache(name, WEIGHTS_FILE)
+        path = cached if isinstance(cached, str) else hf_hub_download(name, WEIGHTS_FILE)
+        data = Path(path).read_bytes()
     except Exception as error:
         raise NoisekitError(
             f"Cannot download {name} from huggingface.co: {error}\n"

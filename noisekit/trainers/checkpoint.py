@@ -37,19 +37,24 @@ def encode(model: torch.nn.Module, optimizer: torch.optim.Optimizer, kept: Weigh
 
 def restore(data: bytes, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> tuple[Weights, History]:
     """Load a checkpoint into a model and its optimizer. Learning rates are the schedule's to restore."""
-    groups: dict[str, Weights] = {"kept": {}, "optimizer": {}}
+    sections: dict[str, Weights] = {"kept": {}, "optimizer": {}}
     for key, value in safetensors.torch.load(data).items():
-        group, name = key.split("/", 1)
-        groups.setdefault(group, {})[name] = value
-    model.load_state_dict(groups["model"])
+        section, name = key.split("/", 1)
+        sections.setdefault(section, {})[name] = value
+    model.load_state_dict(sections["model"])
+    _restore_optimizer(optimizer, sections["optimizer"])
+    history = msgspec.json.decode(sections["history"]["json"].numpy().tobytes(), type=History)
+    return sections["kept"], history
+
+
+def _restore_optimizer(optimizer: torch.optim.Optimizer, tensors: Weights) -> None:
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     state: dict[int, Weights] = {}
-    for key, value in groups["optimizer"].items():
+    for key, value in tensors.items():
         index, name = key.split("/")
-        like = parameters[int(index)]
-        # A fused optimizer walks memory in order, so its state must be laid out as the parameter is.
-        state.setdefault(int(index), {})[name] = (
-            torch.empty_like(like, requires_grad=False).copy_(value) if value.shape == like.shape else value
-        )
+        parameter = parameters[int(index)]
+        if value.shape == parameter.shape:
+            # A fused optimizer walks memory in order, so its state must be laid out as the parameter is.
+            value = torch.empty_like(parameter, requires_grad=False).copy_(value)
+        state.setdefault(int(index), {})[name] = value
     optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
-    return groups["kept"], msgspec.json.decode(groups["history"]["json"].numpy().tobytes(), type=History)

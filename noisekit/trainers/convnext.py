@@ -8,6 +8,8 @@ from torchvision.models.convnext import LayerNorm2d
 
 WIDTHS = {"tiny": [96, 192, 384, 768], "base": [128, 256, 512, 1024]}
 _LAYERS = {"conv_dw": "block.0", "norm": "block.2", "mlp.fc1": "block.3", "mlp.fc2": "block.5", "gamma": "layer_scale"}
+_IN_BLOCK = re.compile(r"stages\.(\d)\.blocks\.(\d+)\.(.+?)(\.weight|\.bias|)")
+_IN_DOWNSAMPLING = re.compile(r"(?:stem|stages\.(\d)\.downsample)\.(.+)")
 
 
 class ConvNeXt(nn.Module):
@@ -21,7 +23,7 @@ class ConvNeXt(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         outputs = []
         for stage, norm in enumerate(self.norms):
-            x = self.features[2 * stage : 2 * stage + 2](x)
+            x = self.features[2 * stage : 2 * stage + 2](x)  # its downsampling, then its blocks
             outputs.append(norm(x))
         return tuple(outputs)
 
@@ -30,9 +32,12 @@ def from_timm(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """A timm checkpoint's tensors by their names in `ConvNeXt`, without the classifier."""
     renamed = {}
     for name, value in tensors.items():
-        if block := re.fullmatch(r"stages\.(\d)\.blocks\.(\d+)\.(.+?)(\.weight|\.bias|)", name):
-            own = f"{2 * int(block[1]) + 1}.{block[2]}.{_LAYERS[block[3]]}{block[4]}"
-            renamed[f"features.{own}"] = value if block[4] else value[:, None, None]
-        elif entry := re.fullmatch(r"(?:stem|stages\.(\d)\.downsample)\.(.+)", name):
-            renamed[f"features.{2 * int(entry[1] or 0)}.{entry[2]}"] = value
+        if match := _IN_BLOCK.fullmatch(name):
+            stage, block, layer, suffix = match.groups()
+            if layer == "gamma":
+                value = value[:, None, None]  # (C,) in timm, and (C, 1, 1) in torchvision
+            renamed[f"features.{2 * int(stage) + 1}.{block}.{_LAYERS[layer]}{suffix}"] = value
+        elif match := _IN_DOWNSAMPLING.fullmatch(name):
+            stage, rest = match.groups(default="0")  # the stem is the first stage's downsampling
+            renamed[f"features.{2 * int(stage)}.{rest}"] = value
     return renamed

@@ -11,6 +11,10 @@ from noisekit import limits
 from noisekit.errors import InputError
 from noisekit.trainers import Precision
 
+# From malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
+
 
 def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -19,7 +23,10 @@ def gpu_count() -> int:
 def gpu_ids() -> list[str]:
     """For each usable GPU, the value of CUDA_VISIBLE_DEVICES that selects it alone."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [visible.split(",")[index].strip() if visible else str(index) for index in range(gpu_count())]
+    if not visible:
+        return [str(index) for index in range(gpu_count())]
+    ids = visible.split(",")
+    return [ids[index].strip() for index in range(gpu_count())]
 
 
 def current_device() -> torch.device:
@@ -61,6 +68,6 @@ def resume_threads(earlier: int) -> None:
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, so that each step would fault all of its pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, -1)

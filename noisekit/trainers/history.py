@@ -17,8 +17,10 @@ class History:
 
     def record(self, losses: dict[str, float], steps: int) -> None:
         """Count one more of a training's `steps`."""
-        earlier = self.step % math.ceil(steps / LOSS_POINTS)  # steps that are already in this window
-        means = self.losses.pop() if earlier else losses
+        window = math.ceil(steps / LOSS_POINTS)
+        already_in_window = self.step % window
+        previous = self.losses.pop() if already_in_window else losses
+        count = already_in_window + 1
+        means = {name: previous[name] + (value - previous[name]) / count for name, value in losses.items()}
         self.step += 1
-        means = {name: means[name] + (value - means[name]) / (earlier + 1) for name, value in losses.items()}
         self.losses.append({"step": self.step, **means})

@@ -17,7 +17,7 @@ def weighed(errors):
     calibration = weighing.Calibration(1, 0.01)
     shares = weighing.fit_shares(logits, inside, calibration)
     left = (weighing.weigh(logits, inside, calibration, shares) - offsets) * sides
-    return np.abs(left), shares @ [kind.strength for kind in weighing.KINDS]
+    return np.abs(left), weighing.mean_strength(shares)
 
 
 def relative(level):

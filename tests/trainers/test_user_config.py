@@ -59,11 +59,12 @@ def test_a_retinanet_sweep_learns_and_its_recipe_is_stored_as_data(tmp_path):
 def test_a_stock_config_follows_its_own_schedule_at_any_length(shapes):
     def rates(**options):
         recipe = read("mmdet::retinanet/retinanet_r18_fpn_1x_coco.py", images=2000, **options)
-        training, found = DetectorTraining(recipe, Task(0, "fp32", shapes)), []
+        training = DetectorTraining(recipe, Task(0, "fp32", shapes))
+        seen = []
         for twelfth in (7.5, 8, 11):
             training.schedule.advance_to(round(recipe.steps * twelfth / 12))
-            found.append(training.optim_wrapper.get_lr()["lr"][0])
-        return found
+            seen.append(training.optim_wrapper.get_lr()["lr"][0])
+        return seen
 
     for_two_images = 0.01 * 2 / 16
     assert rates() == rates(iterations=48) == pytest.approx([for_two_images / drop for drop in (1, 10, 100)])
@@ -77,7 +78,8 @@ steps = [dict(type="Mosaic", img_scale=(64, 64)), dict(type="MixUp", img_scale=(
          dict(type="PackDetInputs")]
 train_dataloader = dict(batch_size=2, dataset=dict(pipeline=steps))
 resizing = dict(type="BatchSyncRandomResize", random_size_range=(64, 96), interval=1)
-model = dict(data_preprocessor=dict(batch_augments=[resizing]))
+test_dataloader = dict(dataset=dict(pipeline=[dict(type="Resize", scale=(64, 64)), dict(type="PackDetInputs")]))
+model = dict(data_preprocessor=dict(batch_augments=[resizing]), test_cfg=dict(score_thr=0))
 """,
     "cascade masks": """
 _base_ = "mmdet::cascade_rcnn/cascade-mask-rcnn_r50_fpn_1x_coco.py"
@@ -99,9 +101,15 @@ def test_other_kinds_of_detector_and_pipeline_train_and_predict(shapes, tmp_path
     recipe = read(tmp_path / "config.py", iterations=2, learning_rate=1e-4)
     training = DetectorTraining(recipe, Task(0, "fp32", shapes))
     run_training(training)
-    found = predict(training.model, recipe, shapes, lambda done: None)
+    detections = predict(training.model, recipe, shapes, lambda done: None)
     assert training.history.losses[-1]["loss"] > 0
-    assert found.rles.astype(bool).any() == (name == "cascade masks")
+    assert set(detections.image.tolist()) == set(range(len(shapes.images)))
+    assert set(detections.label.tolist()) <= {0, 1, 2}
+    assert ((detections.scores > 0) & (detections.scores <= 1)).all()
+    assert (detections.boxes[:, 2:] > 0).all()
+    # In the image's own pixels, and not in the 64 that the model saw.
+    assert (detections.boxes[:, :2] + detections.boxes[:, 2:] / 2).max() > 64
+    assert set(detections.rles.astype(bool).tolist()) == {name == "cascade masks"}
 
 
 def test_a_configs_own_checkpoint_travels_as_safetensors(shapes, tmp_path, monkeypatch):
@@ -136,7 +144,7 @@ def test_a_whole_detectors_checkpoint_is_kept(tmp_path, monkeypatch, line):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("model = dict(", "cannot use"),
+        ("model = dict(", r"cannot use .*config\.py: '\(' was never closed"),
         ("model = dict()", "it has no 'train_dataloader'"),
         (RETINANET + "model['type'] = 'RetinaNett'", "RetinaNett"),
         (RETINANET + "custom_imports = dict(imports=['mine'])", "code of its own"),

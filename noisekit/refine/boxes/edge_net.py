@@ -16,10 +16,19 @@ from noisekit.refine.boxes import weighing
 from noisekit.refine.boxes.network import GRID, Look, Network, Scene, box_loss, resample
 from noisekit.trainers import Precision
 
-VIEW, SPAN = 96, 2.0  # a view's side in pixels, and in sides of its box
-STRIDE, WIDTH = 4, 64
+VIEW = 96  # a view's side in pixels
+SPAN = 2.0  # and in sides of its box
+STRIDE = 4  # of the decoder's output
+WIDTH = 64  # the decoder's channels
 REACH = 1.7  # a scene's extent about its box's centre, in sides: room for the view of any noisy box
-TRAINING_NOISE = weighing.Kind(-0.275, 0.275)
+TRAINING_NOISE = weighing.EdgeNoise(-0.275, 0.275)
+PRIOR_FLOOR = 1e-4  # so that no offset is impossible
+BACKBONE_RATE = 0.3  # of the learning rate
+BOX_LOSS_WEIGHT = 2
+# The spreads of the random recolouring.
+CONTRAST_STD = 0.25
+CHANNEL_MIX_STD = 0.12
+BRIGHTNESS_STD = 0.3
 
 
 def _layer(inputs: int, outputs: int, size: int = 3) -> nn.Module:
@@ -51,28 +60,36 @@ class EdgeNet(Network):
         )
         self.marks = nn.Conv2d(WIDTH // 2, 4 * STRIDE, 1)
         chances = np.tile(weighing.prior(TRAINING_NOISE).sum(axis=1), (4, 1))
-        chances[2:] = chances[2:, ::-1]
+        chances[2:] = chances[2:, ::-1]  # right and bottom mirror left and top
         self.log_prior: Tensor
-        self.register_buffer("log_prior", torch.from_numpy(np.log(chances + 1e-4)), persistent=False)
+        self.register_buffer("log_prior", torch.from_numpy(np.log(chances + PRIOR_FLOOR)), persistent=False)
 
     def load_backbone(self, tensors: dict[str, Tensor]) -> None:
         self.backbone.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("fc.")})
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        learnt = {name: each for name, each in self.named_parameters() if each.requires_grad}
-        return [
-            {"params": [each for name, each in learnt.items() if name.startswith("backbone") == old], "lr": rate}
-            for old, rate in ((True, 0.3 * learning_rate), (False, learning_rate))
-        ]
+        pretrained = []
+        fresh = []
+        for name, parameter in self.named_parameters():
+            if not parameter.requires_grad:
+                continue
+            if name.startswith("backbone"):
+                pretrained.append(parameter)
+            else:
+                fresh.append(parameter)
+        return [{"params": pretrained, "lr": BACKBONE_RATE * learning_rate}, {"params": fresh, "lr": learning_rate}]
 
     def scene(self, image: PIL.Image.Image, boxes: Floats) -> Scene:
         """The box's surroundings, at no more detail than its views need."""
-        centre, side = (boxes[0, :2] + boxes[0, 2:]) / 2, boxes[0, 2:] - boxes[0, :2]
+        (box,) = boxes
+        centre = (box[:2] + box[2:]) / 2
+        side = box[2:] - box[:2]
         low = np.maximum(np.floor(centre - REACH * side), 0).astype(int)
         high = np.minimum(np.ceil(centre + REACH * side), image.size).astype(int)
         size = np.ceil((high - low) * np.minimum(1, VIEW / side)).astype(int)
         patch = image.crop((*low.tolist(), *high.tolist())).resize(size.tolist(), PIL.Image.Resampling.BILINEAR)
-        return Scene(patch, (boxes - np.tile(low, 2)) * np.tile(size / (high - low), 2))
+        scale = size / (high - low)
+        return Scene(patch, (boxes - np.tile(low, 2)) * np.tile(scale, 2))
 
     def encode(self, images: Sequence[PIL.Image.Image]) -> Sequence[PIL.Image.Image]:
         return images
@@ -84,45 +101,66 @@ class EdgeNet(Network):
         with self.autocast():
             features = self._features(views)
         marks = self.marks(features.float()).unflatten(1, (2, 2, STRIDE))  # (N, low or high, x or y, phase, H, W)
-        along = torch.stack([marks[:, :, 0].logsumexp(-2), marks[:, :, 1].logsumexp(-1)], dim=2)
-        by_pixel = along.transpose(-1, -2).reshape(-1, 4, VIEW)
-        edges = views.new_tensor([-0.5, -0.5, 0.5, 0.5])[:, None] + GRID.to(self.device)
-        logits = resample(by_pixel, ((edges / SPAN + 0.5) * VIEW - 0.5).expand(len(views), -1, -1))
-        return Look((logits + self.log_prior).softmax(-1) @ GRID.to(self.device), logits)
+        along_x = marks[:, :, 0].logsumexp(-2)
+        along_y = marks[:, :, 1].logsumexp(-1)
+        by_pixel = torch.stack([along_x, along_y], dim=2).transpose(-1, -2).reshape(-1, 4, VIEW)
+
+        # (4, G) where each offset puts each edge: in sides from the box's centre, and then in the view's pixels
+        grid = GRID.to(self.device)
+        from_centre = views.new_tensor([-0.5, -0.5, 0.5, 0.5])[:, None] + grid
+        in_view = (from_centre / SPAN + 0.5) * VIEW - 0.5
+        logits = resample(by_pixel, in_view.expand(len(views), -1, -1))
+        posterior = (logits + self.log_prior).softmax(-1)
+        return Look(posterior @ grid, logits)
 
     def _features(self, views: Tensor) -> Tensor:
-        net = self.backbone
-        net.bn1.eval()
-        net.layer1.eval()
-        maps = [net.layer1(net.maxpool(net.bn1(net.conv1(views))).relu_())]
-        for stage in (net.layer2, net.layer3, net.layer4):
-            maps.append(stage(maps[-1]))
-        deepest = F.interpolate(self.laterals[3](maps[3]), maps[2].shape[2:])
-        features = self.merges[2](self.laterals[2](maps[2]) + self.place + deepest)
-        for level in (1, 0):
-            features = self.merges[level](self.laterals[level](maps[level]) + F.interpolate(features, scale_factor=2))
-        return features
+        """(N, WIDTH / 2, VIEW / STRIDE, VIEW / STRIDE). Each map is named by its stride."""
+        resnet = self.backbone
+        resnet.bn1.eval()
+        resnet.layer1.eval()
+        stem = resnet.maxpool(resnet.bn1(resnet.conv1(views))).relu_()
+        map4 = resnet.layer1(stem)
+        map8 = resnet.layer2(map4)
+        map16 = resnet.layer3(map8)
+        map32 = resnet.layer4(map16)
+
+        lateral4, lateral8, lateral16, lateral32 = self.laterals
+        merge4, merge8, merge16 = self.merges
+        deepest = F.interpolate(lateral32(map32), map16.shape[2:])
+        features = merge16(lateral16(map16) + self.place + deepest)
+        features = merge8(lateral8(map8) + F.interpolate(features, scale_factor=2))
+        return merge4(lateral4(map4) + F.interpolate(features, scale_factor=2))
 
     def loss(self, look: Look, targets: Tensor) -> Tensor:
-        cells = (targets[..., None] - GRID[0].item()) / weighing.STEP
-        surprise = -resample((look.logits + self.log_prior).log_softmax(-1), cells).mean()
-        return surprise + 2 * box_loss(look.offsets, targets)
+        true_cells = (targets[..., None] - GRID[0].item()) / weighing.STEP
+        log_posterior = (look.logits + self.log_prior).log_softmax(-1)
+        cross_entropy = -resample(log_posterior, true_cells).mean()
+        return cross_entropy + BOX_LOSS_WEIGHT * box_loss(look.offsets, targets)
 
 
 def _view(image: PIL.Image.Image, box: list[float]) -> PIL.Image.Image:
     """Whatever lies outside the image is black."""
     left, top, right, bottom = box
-    x, y = (SPAN - 1) / 2 * (right - left), (SPAN - 1) / 2 * (bottom - top)
-    x0, y0 = math.floor(left - x), math.floor(top - y)
-    around = image.crop((x0, y0, math.ceil(right + x) + 1, math.ceil(bottom + y) + 1))
-    exact = (left - x - x0, top - y - y0, right + x - x0, bottom + y - y0)
+    margin_x = (SPAN - 1) / 2 * (right - left)
+    margin_y = (SPAN - 1) / 2 * (bottom - top)
+    left -= margin_x
+    top -= margin_y
+    right += margin_x
+    bottom += margin_y
+    # A crop pads, but only by whole pixels. The resize then takes the exact part of it.
+    x0 = math.floor(left)
+    y0 = math.floor(top)
+    around = image.crop((x0, y0, math.ceil(right) + 1, math.ceil(bottom) + 1))
+    exact = (left - x0, top - y0, right - x0, bottom - y0)
     return around.resize((VIEW, VIEW), PIL.Image.Resampling.BILINEAR, exact)
 
 
 def _recoloured(views: Tensor) -> Tensor:
     """A random mix of each view's channels, and a random brightness."""
     count = len(views)
-    mix = torch.eye(3) * (1 + 0.25 * torch.randn(count, 1, 1)) + 0.12 * torch.randn(count, 3, 3)
+    contrast = 1 + CONTRAST_STD * torch.randn(count, 1, 1)
+    mix = torch.eye(3) * contrast + CHANNEL_MIX_STD * torch.randn(count, 3, 3)
+    brightness = BRIGHTNESS_STD * torch.randn(count, 1, 1).to(views)
     pixels = views.permute(0, 2, 3, 1).reshape(count, -1, 3)
-    changed = torch.baddbmm(0.3 * torch.randn(count, 1, 1).to(views), pixels, mix.to(views))
+    changed = torch.baddbmm(brightness, pixels, mix.to(views))
     return changed.view(count, VIEW, VIEW, 3).permute(0, 3, 1, 2)

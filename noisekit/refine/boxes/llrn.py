@@ -12,8 +12,11 @@ from noisekit.data.polygons import Floats
 from noisekit.refine.boxes.network import GRID, Look, Network, Scene
 from noisekit.trainers import Precision, convnext
 
-SIDE, CHANNELS, POOLED, HIDDEN = 512, 256, 11, 4096
-LEVELS = ["4", "8", "16", "32"]
+SIDE = 512  # px, of the resized image
+CHANNELS = 256
+POOLED = 11  # the side of RoIAlign's output
+HIDDEN = 4096
+LEVELS = ["4", "8", "16", "32"]  # by their strides
 TYPICAL_ERROR = 0.04  # of an offset; calibration corrects it
 
 
@@ -40,15 +43,19 @@ class Llrn(Network):
         self.backbone.load_state_dict(self.backbone.state_dict() | convnext.from_timm(tensors))
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        return [{"params": [each for each in self.parameters() if each.requires_grad], "lr": learning_rate}]
+        learnt = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return [{"params": learnt, "lr": learning_rate}]
 
     def scene(self, image: PIL.Image.Image, boxes: Floats) -> Scene:
-        return Scene(image.resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR), boxes * SIDE / (image.size * 2))
+        width, height = image.size
+        resized = image.resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR)
+        return Scene(resized, boxes * SIDE / (width, height, width, height))
 
     def encode(self, images: Sequence[PIL.Image.Image]) -> dict[str, Tensor]:
         self.backbone.eval()
         with self.autocast():
-            maps = self.neck(dict(zip(LEVELS, self.backbone(self.as_input(images)), strict=True)))
+            stages = self.backbone(self.as_input(images))
+            maps = self.neck(dict(zip(LEVELS, stages, strict=True)))
         return {level: features.float() for level, features in maps.items()}
 
     def look(self, encoded: dict[str, Tensor], owners: Tensor, boxes: Tensor) -> Look:
@@ -57,4 +64,5 @@ class Llrn(Network):
         with self.autocast():
             hidden = self.hidden(pooled)
         offsets = self.offsets(hidden.float())
-        return Look(offsets, -(GRID.to(self.device) - offsets[..., None]).abs() / TYPICAL_ERROR)
+        distances = (GRID.to(self.device) - offsets[..., None]).abs()
+        return Look(offsets, -distances / TYPICAL_ERROR)  # a Laplace distribution about its guess

@@ -16,7 +16,10 @@ from noisekit.refine.boxes import weighing
 from noisekit.trainers import Precision
 
 GRID = torch.from_numpy(weighing.GRID).float()
-MEAN, SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # ImageNet's
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+MAX_OFFSET = 0.45  # so that, however wild the offsets, a box keeps a tenth of its sides
+MIRRORED_EDGES = [2, 1, 0, 3]  # left and right change places
 
 
 class Scene(NamedTuple):
@@ -26,7 +29,8 @@ class Scene(NamedTuple):
     boxes: Floats
 
     def mirrored(self) -> "Scene":
-        boxes = self.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [self.image.width, 0, self.image.width, 0]
+        width = self.image.width
+        boxes = self.boxes[:, MIRRORED_EDGES] * [-1, 1, -1, 1] + [width, 0, width, 0]
         return Scene(self.image.transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT), boxes)
 
 
@@ -38,12 +42,12 @@ class Look(NamedTuple):
 
 
 def sides(boxes: Tensor) -> Tensor:
+    """(N, 4) width, height, width, height: the unit of each edge's offset."""
     return (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
 
 
 def moved(boxes: Tensor, offsets: Tensor) -> Tensor:
-    """However wild the offsets, a box keeps a tenth of its sides."""
-    return boxes + offsets.clamp(-0.45, 0.45) * sides(boxes)
+    return boxes + offsets.clamp(-MAX_OFFSET, MAX_OFFSET) * sides(boxes)
 
 
 def box_loss(offsets: Tensor, targets: Tensor) -> Tensor:
@@ -77,7 +81,8 @@ class Network(nn.Module, ABC):
     def as_input(self, images: Sequence[PIL.Image.Image]) -> Tensor:
         """(B, 3, H, W), channels last."""
         pixels = torch.from_numpy(np.array(images)).to(self.device).float()
-        return ((pixels - pixels.new_tensor(MEAN)) / pixels.new_tensor(SPREAD)).permute(0, 3, 1, 2)
+        normalised = (pixels - pixels.new_tensor(IMAGENET_MEAN)) / pixels.new_tensor(IMAGENET_STD)
+        return normalised.permute(0, 3, 1, 2)
 
     @abstractmethod
     def load_backbone(self, tensors: dict[str, Tensor]) -> None: ...

@@ -18,12 +18,29 @@ class _Defaults(NamedTuple):
     batch_size: int
     learning_rate: float
     epochs: int
-    steps: tuple[int, float]  # the fewest and the most, whatever the epochs come to
+    min_steps: int  # whatever the epochs come to
+    max_steps: float
 
 
 RECIPES: dict[RecipeName, _Defaults] = {
-    "tiny": _Defaults("timm/resnet18.a1_in1k", 2, 32, 2e-3, 50, (400, 2000)),
-    "paper": _Defaults("timm/convnext_tiny.in12k_ft_in1k", 1, 8, 1e-5, 100, (400, math.inf)),
+    "tiny": _Defaults(
+        backbone="timm/resnet18.a1_in1k",
+        passes=2,
+        batch_size=32,
+        learning_rate=2e-3,
+        epochs=50,
+        min_steps=400,
+        max_steps=2000,
+    ),
+    "paper": _Defaults(
+        backbone="timm/convnext_tiny.in12k_ft_in1k",
+        passes=1,
+        batch_size=8,
+        learning_rate=1e-5,
+        epochs=100,
+        min_steps=400,
+        max_steps=math.inf,
+    ),
 }
 
 
@@ -52,16 +69,18 @@ class RefinerOptions(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     def flatten(self, *, images: int, boxes: int) -> RefinerRecipe:
-        own = RECIPES[self.recipe]
-        batch_size = self.batch_size or own.batch_size
-        steps = math.ceil(own.epochs * (boxes if self.recipe == "tiny" else images) / batch_size)
+        defaults = RECIPES[self.recipe]
+        batch_size = self.batch_size or defaults.batch_size
+        scenes = boxes if self.recipe == "tiny" else images
+        steps = math.ceil(defaults.epochs * scenes / batch_size)
+        steps = int(min(max(steps, defaults.min_steps), defaults.max_steps))
         return RefinerRecipe(
             name=self.recipe,
-            backbone=own.backbone,
-            passes=self.passes or own.passes,
+            backbone=defaults.backbone,
+            passes=self.passes or defaults.passes,
             batch_size=batch_size,
-            learning_rate=self.learning_rate or own.learning_rate,
-            steps=self.iterations or int(min(max(steps, own.steps[0]), own.steps[1])),
+            learning_rate=self.learning_rate or defaults.learning_rate,
+            steps=self.iterations or steps,
             seed=self.seed,
         )
 
@@ -77,7 +96,8 @@ class RefineSection(RefinerOptions):
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         if isinstance(value, dict) and "name" in value:  # as `--set refine.passes=3` leaves `refine: tiny`
-            return {"recipe": value["name"]} | {key: each for key, each in value.items() if key != "name"}
+            others = {key: option for key, option in value.items() if key != "name"}
+            return {"recipe": value["name"]} | others
         return {"recipe": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")

@@ -1,16 +1,15 @@
 """A trained refiner: its file, and what it does to labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import PIL.Image
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from noisekit.data.annotations import Annotations, clip_boxes, corners, from_corners
 from noisekit.data.image_files import Split
@@ -20,8 +19,9 @@ from noisekit.progress import SILENT, Progress
 from noisekit.refine.boxes import weighing
 from noisekit.refine.boxes.edge_net import EdgeNet
 from noisekit.refine.boxes.llrn import Llrn
-from noisekit.refine.boxes.network import GRID, Network, Scene, moved, resample, sides
+from noisekit.refine.boxes.network import GRID, MAX_OFFSET, MIRRORED_EDGES, Look, Network, Scene, moved, resample, sides
 from noisekit.refine.boxes.recipes import RefinerRecipe
+from noisekit.refine.boxes.scenes import batch_of, scene_rows, scenes_of
 from noisekit.refine.contract import Refined, Refiner
 from noisekit.refine.eligible import on_border, refinable
 from noisekit.trainers import Precision, checkpoint
@@ -29,6 +29,17 @@ from noisekit.trainers.device import current_device
 
 FORMAT = 1
 NETWORKS: dict[str, type[Network]] = {"tiny": EdgeNet, "paper": Llrn}
+# A batch, when refining: of scenes that hold one box, or of whole images.
+BOXES_A_BATCH = 32
+IMAGES_A_BATCH = 2
+MIN_LOGIT = -1e4  # which float16 can hold
+
+
+class Examined(NamedTuple):
+    """A `Look` at N boxes, after all passes."""
+
+    offsets: Floats  # (N, 4) the network's own
+    logits: NDArray[np.float16]  # (N, 4, len(GRID)) the logarithm of its evidence
 
 
 class _Card(msgspec.Struct):
@@ -43,29 +54,6 @@ class _Versioned(msgspec.Struct):
 def build_network(recipe: RefinerRecipe, precision: Precision) -> Network:
     network = NETWORKS[recipe.name](precision).to(current_device())
     return torch.nn.Module.to(network, memory_format=torch.channels_last)
-
-
-def scene_rows(network: Network, labels: Annotations, rows: Ints) -> list[Ints]:
-    """`rows` by scene, in the order of their images."""
-    rows = rows[np.argsort(labels.image[rows], kind="stable")]
-    cuts = np.arange(1, len(rows)) if network.one_box_a_scene else np.flatnonzero(np.diff(labels.image[rows])) + 1
-    return np.split(rows, cuts) if len(rows) else []
-
-
-def scenes_of(network: Network, split: Split, groups: Sequence[Ints]) -> Iterator[Scene]:
-    """Each image is decoded once, if its scenes follow one another."""
-    labels, held, image = split.labels, None, None
-    for rows in groups:
-        if image is None or held != labels.image[rows[0]]:
-            image = PIL.Image.fromarray(split.images[held := labels.image[rows[0]]].pixels())
-        yield network.scene(image, corners(labels.boxes[rows]).clip(0, image.size * 2))
-
-
-def batch_of(network: Network, scenes: Sequence[Scene]) -> tuple[Tensor, Tensor]:
-    """The scene of each box, and the boxes."""
-    owners = np.repeat(np.arange(len(scenes)), [len(scene.boxes) for scene in scenes])
-    boxes = np.vstack([scene.boxes for scene in scenes]).astype(np.float32)
-    return torch.from_numpy(owners).to(network.device), torch.from_numpy(boxes).to(network.device)
 
 
 @dataclass(frozen=True)
@@ -85,7 +73,8 @@ class BoxRefiner(Refiner):
             text = tensors.pop("card").numpy().tobytes()
             require_format(msgspec.json.decode(text, type=_Versioned).format, FORMAT, where)
             card = msgspec.json.decode(text, type=_Card)
-            network = build_network(recipe := RefinerRecipe.model_validate(card.recipe), precision)
+            recipe = RefinerRecipe.model_validate(card.recipe)
+            network = build_network(recipe, precision)
             network.load_state_dict(tensors)
         except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError):
             raise InputError(
@@ -102,49 +91,75 @@ class BoxRefiner(Refiner):
         shares = weighing.fit_shares(logits, at_border, self.calibration)
         if weigh:
             offsets = weighing.weigh(logits, at_border, self.calibration, shares)
-        rows, offsets = rows[offsets.any(axis=1)], offsets[offsets.any(axis=1)]
-        boxes, given = labels.boxes.copy(), clip_boxes(labels.boxes[rows], labels.sizes[rows])
-        bounds = corners(given) + offsets.clip(-0.45, 0.45) * np.tile(given[:, 2:], 2)
-        boxes[rows] = clip_boxes(from_corners(bounds.round(2)), labels.sizes[rows]).round(2)
-        return Refined(boxes, float(shares @ [kind.strength for kind in weighing.KINDS]))
+        return Refined(_moved_boxes(labels, rows, offsets), weighing.mean_strength(shares))
 
     @torch.no_grad()
-    def examine(self, split: Split, rows: Ints, on_batch: Callable[[int], None]) -> tuple[Floats, NDArray[np.float16]]:
-        """For some rows, in ascending order: the network's own offsets, and the logarithm of its evidence."""
+    def examine(self, split: Split, rows: Ints, on_batch: Callable[[int], None]) -> Examined:
+        """`rows` are in ascending order."""
         self.network.eval()
-        offsets, logits = np.zeros((len(rows), 4)), np.zeros((len(rows), 4, len(GRID)), np.float16)
-        groups, size = scene_rows(self.network, split.labels, rows), 32 if self.network.one_box_a_scene else 2
-        scenes, done = scenes_of(self.network, split, groups), 0
-        for first in range(0, len(groups), size):
-            places = np.searchsorted(rows, np.concatenate(groups[first : first + size]))
-            offsets[places], logits[places] = (
-                each.cpu().numpy() for each in self._both_ways(list(islice(scenes, size)))
-            )
+        offsets = np.zeros((len(rows), 4))
+        logits = np.zeros((len(rows), 4, len(GRID)), np.float16)
+        rows_by_scene = scene_rows(self.network, split.labels, rows)
+        scenes = scenes_of(self.network, split, rows_by_scene)
+        batch_size = BOXES_A_BATCH if self.network.one_box_a_scene else IMAGES_A_BATCH
+        done = 0
+        for first in range(0, len(rows_by_scene), batch_size):
+            batch_rows = np.concatenate(rows_by_scene[first : first + batch_size])
+            places = np.searchsorted(rows, batch_rows)
+            look = self._look_both_ways(list(islice(scenes, batch_size)))
+            offsets[places] = look.offsets.cpu().numpy()
+            logits[places] = look.logits.cpu().numpy()
             done += len(places)
             on_batch(done)
         if not (np.isfinite(offsets).all() and np.isfinite(logits).all()):
             raise DivergedError("The refiner diverged: its output is not finite. Train it with a lower learning rate.")
-        return offsets, logits
+        return Examined(offsets, logits)
 
-    def _both_ways(self, scenes: list[Scene]) -> tuple[Tensor, Tensor]:
+    def _look_both_ways(self, scenes: list[Scene]) -> Look:
         """The mean of a look at each scene and at its mirror image, unless the network is the paper's."""
-        offsets, logits = self._passes(scenes)
+        direct = self._look_in_passes(scenes)
         if self.network.learns_passes:
-            return offsets, logits
-        others, their_logits = (each[:, [2, 1, 0, 3]] for each in self._passes([each.mirrored() for each in scenes]))
-        others[:, ::2], their_logits[:, ::2] = -others[:, ::2], their_logits[:, ::2].flip(-1)
-        return (offsets + others) / 2, (logits + their_logits) / 2
+            return direct
+        mirrored = _mirrored_back(self._look_in_passes([scene.mirrored() for scene in scenes]))
+        return Look((direct.offsets + mirrored.offsets) / 2, (direct.logits + mirrored.logits) / 2)
 
-    def _passes(self, scenes: list[Scene]) -> tuple[Tensor, Tensor]:
-        """Each pass looks again, from where the last one put the box."""
-        network, grid = self.network, GRID.to(self.network.device)
-        encoded, (owners, given) = network.encode([scene.image for scene in scenes]), batch_of(network, scenes)
-        candidates = given[..., None] + grid * sides(given)[..., None]
-        boxes, seen = given, []
+    def _look_in_passes(self, scenes: list[Scene]) -> Look:
+        """Each pass looks again, from where the last one put the box. The result is about the given box."""
+        network = self.network
+        grid = GRID.to(network.device)
+        encoded = network.encode([scene.image for scene in scenes])
+        owners, given = batch_of(network, scenes)
+        candidate_edges = given[..., None] + grid * sides(given)[..., None]  # (N, 4, G) in pixels
+        boxes = given
+        logits_by_pass = []
         for _ in range(self.recipe.passes):
             look = network.look(encoded, owners, boxes)
-            at = (candidates - boxes[..., None]) / sides(boxes)[..., None]
-            seen.append(resample(look.logits.log_softmax(-1), (at - grid[0]) / weighing.STEP))
+            candidate_offsets = (candidate_edges - boxes[..., None]) / sides(boxes)[..., None]
+            candidate_cells = (candidate_offsets - grid[0]) / weighing.STEP
+            logits_by_pass.append(resample(look.logits.log_softmax(-1), candidate_cells))
             boxes = moved(boxes, look.offsets)
-        logits = seen[-1] if network.learns_passes else torch.stack(seen).mean(0)
-        return (boxes - given) / sides(given), logits.clamp(min=-1e4)
+        logits = logits_by_pass[-1] if network.learns_passes else torch.stack(logits_by_pass).mean(0)
+        return Look((boxes - given) / sides(given), logits.clamp(min=MIN_LOGIT))
+
+
+def _mirrored_back(look: Look) -> Look:
+    """A look at mirrored scenes, in terms of the scenes themselves."""
+    offsets = look.offsets[:, MIRRORED_EDGES]
+    logits = look.logits[:, MIRRORED_EDGES]
+    left_and_right = slice(0, 4, 2)
+    offsets[:, left_and_right] = -offsets[:, left_and_right]
+    logits[:, left_and_right] = logits[:, left_and_right].flip(-1)
+    return Look(offsets, logits)
+
+
+def _moved_boxes(labels: Annotations, rows: Ints, offsets: Floats) -> Floats:
+    """All the boxes, with those of `rows` moved by `offsets`. One that does not move is not clipped or rounded."""
+    moves = offsets.any(axis=1)
+    rows = rows[moves]
+    offsets = offsets[moves].clip(-MAX_OFFSET, MAX_OFFSET)
+    image_sizes = labels.sizes[rows]
+    given = clip_boxes(labels.boxes[rows], image_sizes)
+    edges = corners(given) + offsets * np.tile(given[:, 2:], 2)
+    boxes = labels.boxes.copy()
+    boxes[rows] = clip_boxes(from_corners(edges.round(2)), image_sizes).round(2)
+    return boxes

@@ -7,12 +7,13 @@ from functools import lru_cache
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from noisekit.data import subsets
 from noisekit.data.annotations import Annotations, corners
 from noisekit.data.image_files import Split
-from noisekit.data.polygons import Ints
+from noisekit.data.polygons import Bools, Ints
 from noisekit.errors import DivergedError
 from noisekit.noise import Draws, add_noise
 from noisekit.noise.relative import Relative
@@ -20,7 +21,8 @@ from noisekit.refine.boxes import weighing
 from noisekit.refine.boxes.edge_net import TRAINING_NOISE
 from noisekit.refine.boxes.network import Network, Scene, moved, sides
 from noisekit.refine.boxes.recipes import RefinerRecipe
-from noisekit.refine.boxes.refiner import BoxRefiner, batch_of, build_network, scene_rows, scenes_of
+from noisekit.refine.boxes.refiner import BoxRefiner, build_network
+from noisekit.refine.boxes.scenes import batch_of, edge_limits, scene_rows, scenes_of
 from noisekit.refine.eligible import on_border, refinable
 from noisekit.trainers import Precision
 from noisekit.trainers.loop import Pause, Training
@@ -29,8 +31,11 @@ from noisekit.trainers.seeds import reseed, seed_for
 HELD_OUT = 0.12  # of the trusted boxes, by whole images, to measure the network's own error
 MOST_HELD_OUT = 1000
 CALIBRATION_BOXES = 1000  # at least, by noising the held-out ones several times
+MOST_CALIBRATION_REPEATS = 8
+CALIBRATION_NOISE = Relative(0.3)
 CACHED_SCENES = 4000  # about 1 GB for `tiny`, and 4 GB for `paper`
 WEIGHT_DECAY = 0.05
+WARM_UP_PARTS = 20  # the learning rate rises over the first of this many equal parts of a training
 
 
 class RefinerTraining(Training):
@@ -42,22 +47,42 @@ class RefinerTraining(Training):
         network = build_network(recipe, precision)
         network.load_backbone(safetensors.torch.load(starting_weights))
         groups = network.parameter_groups(recipe.learning_rate)
-        self.rates = [group["lr"] for group in groups]
+        self.peak_rates = [group["lr"] for group in groups]
         super().__init__(network, torch.optim.AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True), recipe.steps)
 
         trusted = replace(trusted, labels=trusted.labels.take(refinable(trusted.labels)))
-        held = _held_out(trusted, recipe.seed)
-        self.held_out, learnt = trusted.with_images(held), trusted.with_images(~held)
-        self.groups = scene_rows(self.network, learnt.labels, np.arange(len(learnt.labels)))
-        self.scene = lru_cache(CACHED_SCENES)(lambda index: next(scenes_of(self.network, learnt, [self.groups[index]])))
+        is_held_out = _held_out(trusted, recipe.seed)
+        self.held_out = trusted.with_images(is_held_out)
+        self.learnt = trusted.with_images(~is_held_out)
+        self.rows_by_scene = scene_rows(network, self.learnt.labels, np.arange(len(self.learnt.labels)))
+        self.scene = lru_cache(CACHED_SCENES)(self._read_scene)
+
+    def step(self) -> None:
+        step = self.history.step
+        self.network.train()
+        reseed(seed_for(self.recipe.seed, "refiner", step))
+        loss = self._loss(self._scenes(step))
+        if not loss.isfinite():
+            raise DivergedError(
+                f"The refiner diverged: its loss at step {step + 1} is {loss}. Lower its learning rate."
+            )
+        self._set_learning_rates(step)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        self.history.record({"loss": loss.item()}, self.steps)
 
     def finish(self, pause: Pause) -> bytes:
-        return self._calibrated(pause).encode()
+        return BoxRefiner(self.recipe, self.network, self._calibration(pause)).encode()
+
+    def _read_scene(self, index: int) -> Scene:
+        return next(scenes_of(self.network, self.learnt, [self.rows_by_scene[index]]))
 
     def _scenes(self, step: int) -> list[Scene]:
         """A step's share of the shuffled epochs, half of it mirrored."""
-        count, size = len(self.groups), self.recipe.batch_size
-        epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), count)
+        count = len(self.rows_by_scene)
+        batch_size = self.recipe.batch_size
+        epochs, places = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), count)
         orders = {
             epoch: np.random.RandomState(seed_for(self.recipe.seed, "order", epoch)).permutation(count)
             for epoch in set(epochs.tolist())
@@ -65,55 +90,67 @@ class RefinerTraining(Training):
         scenes = [self.scene(int(orders[epoch][place])) for epoch, place in zip(epochs, places, strict=True)]
         return [scene.mirrored() if np.random.rand() < 0.5 else scene for scene in scenes]
 
-    def step(self) -> None:
-        network, recipe, step = self.network.train(), self.recipe, self.history.step
-        reseed(seed_for(recipe.seed, "refiner", step))
-        scenes = self._scenes(step)
+    def _loss(self, scenes: list[Scene]) -> Tensor:
+        """How badly the network leads jittered boxes back, as a mean over its passes."""
+        network = self.network
         owners, truth = batch_of(network, scenes)
-        boxes = _jittered(truth, truth.new_tensor([scene.image.size * 2 for scene in scenes])[owners])
-        encoded, losses = network.encode([scene.image for scene in scenes]), []
-        for _ in range(recipe.passes if network.learns_passes else 1):
+        limits = truth.new_tensor([edge_limits(scene.image) for scene in scenes])
+        boxes = _jittered(truth, limits[owners])
+        encoded = network.encode([scene.image for scene in scenes])
+        passes = self.recipe.passes if network.learns_passes else 1
+        losses = []
+        for _ in range(passes):
             look = network.look(encoded, owners, boxes)
-            losses.append(network.loss(look, (truth - boxes) / sides(boxes)))
+            true_offsets = (truth - boxes) / sides(boxes)
+            losses.append(network.loss(look, true_offsets))
             boxes = moved(boxes, look.offsets.detach())
-        if not (loss := torch.stack(losses).mean()).isfinite():
-            raise DivergedError(
-                f"The refiner diverged: its loss at step {step + 1} is {loss}. Lower its learning rate."
-            )
-        share = min(1, 20 * (step + 1) / recipe.steps) * (1 + math.cos(math.pi * step / recipe.steps)) / 2
-        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = share * rate
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        self.history.record({"loss": loss.item()}, recipe.steps)
+        return torch.stack(losses).mean()
 
-    def _calibrated(self, pause: Pause) -> BoxRefiner:
-        refiner, clean = BoxRefiner(self.recipe, self.network, weighing.Calibration()), self.held_out.labels
+    def _set_learning_rates(self, step: int) -> None:
+        """A linear warm-up, on a cosine."""
+        warm_up = min(1, WARM_UP_PARTS * (step + 1) / self.steps)
+        share = warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
+        for group, peak_rate in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = share * peak_rate
 
-        def evidence(labels: Annotations, rows: Ints) -> np.ndarray:
+    def _calibration(self, pause: Pause) -> weighing.Calibration:
+        """From the held-out boxes: first noised, and then as they are."""
+        uncalibrated = BoxRefiner(self.recipe, self.network, weighing.Calibration())
+
+        def logits_for(labels: Annotations, rows: Ints) -> NDArray[np.float16]:
             split = replace(self.held_out, labels=labels)
-            return refiner.examine(split, rows, lambda done: pause())[1]
+            return uncalibrated.examine(split, rows, lambda done: pause()).logits
 
-        logits, offsets, truth = [], [], corners(clean.boxes).clip(0, np.tile(clean.sizes, 2))
-        for repeat in range(min(8, math.ceil(CALIBRATION_BOXES / len(clean)))):
-            noisy = add_noise(Relative(0.3), clean, Draws(self.recipe.seed, f"calibration {repeat}"))
-            logits.append(evidence(noisy, rows := np.flatnonzero(refinable(noisy))))
-            offsets.append((truth - corners(noisy.boxes))[rows] / np.tile(noisy.boxes[rows, 2:], 2))
-        found = weighing.calibrate(np.vstack(logits), np.vstack(offsets))
-        found = weighing.with_favour(found, evidence(clean, np.arange(len(clean))), on_border(clean))
-        return replace(refiner, calibration=found)
+        clean = self.held_out.labels
+        true_edges = corners(clean.boxes).clip(0, np.tile(clean.sizes, 2))
+        repeats = min(MOST_CALIBRATION_REPEATS, math.ceil(CALIBRATION_BOXES / len(clean)))
+        logits = []
+        true_offsets = []
+        for repeat in range(repeats):
+            noisy = add_noise(CALIBRATION_NOISE, clean, Draws(self.recipe.seed, f"calibration {repeat}"))
+            rows = np.flatnonzero(refinable(noisy))
+            logits.append(logits_for(noisy, rows))
+            errors = (true_edges - corners(noisy.boxes))[rows]
+            true_offsets.append(errors / np.tile(noisy.boxes[rows, 2:], 2))
+        calibration = weighing.calibrate(np.vstack(logits), np.vstack(true_offsets))
+        clean_logits = logits_for(clean, np.arange(len(clean)))
+        return weighing.with_favour(calibration, clean_logits, on_border(clean))
 
 
-def _held_out(trusted: Split, seed: int) -> np.ndarray:
+def _held_out(trusted: Split, seed: int) -> Bools:
+    """(images,) random images that hold enough boxes, leaving at least one to learn from."""
     labels = trusted.labels
-    boxes = np.bincount(labels.image, minlength=len(labels.images))
-    order = [image for image in np.argsort(subsets.ranks(range(len(boxes)), seed)) if boxes[image]]
-    enough = np.searchsorted(boxes[order].cumsum(), min(HELD_OUT * len(labels), MOST_HELD_OUT)) + 1
-    return np.isin(np.arange(len(boxes)), order[: min(int(enough), len(order) - 1)])
+    images = len(labels.images)
+    box_counts = np.bincount(labels.image, minlength=images)
+    shuffled = np.argsort(subsets.ranks(range(images), seed))
+    candidates = shuffled[box_counts[shuffled] > 0]
+    wanted_boxes = min(HELD_OUT * len(labels), MOST_HELD_OUT)
+    enough = int(np.searchsorted(box_counts[candidates].cumsum(), wanted_boxes)) + 1
+    chosen = candidates[: min(enough, len(candidates) - 1)]
+    return np.isin(np.arange(images), chosen)
 
 
 def _jittered(boxes: Tensor, limits: Tensor) -> Tensor:
     """`relative` noise, a little stronger than any that the refiner is meant for."""
-    shares = torch.empty(boxes.shape).uniform_(*TRAINING_NOISE).to(boxes)
-    return (boxes + shares * sides(boxes)).clamp(torch.zeros_like(limits), limits)
+    offsets = torch.empty(boxes.shape).uniform_(TRAINING_NOISE.low, TRAINING_NOISE.high).to(boxes)
+    return (boxes + offsets * sides(boxes)).clamp(torch.zeros_like(limits), limits)

@@ -1,8 +1,24 @@
 """The recipes' detectors, as MMDetection configs. The tests hold the R50 ones equal to MMDetection's own."""
 
+from typing import NamedTuple
+
 from noisekit.trainers.mmdet.configs import Config, merged
 
 CLASSES = 80  # until a dataset says otherwise
+
+
+class _CascadeStage(NamedTuple):
+    iou: float  # above which a proposal is positive
+    centre_std: float  # the spreads of its offsets
+    extent_std: float
+    loss_weight: float
+
+
+_CASCADE_STAGES = (
+    _CascadeStage(iou=0.5, centre_std=0.1, extent_std=0.2, loss_weight=1),
+    _CascadeStage(iou=0.6, centre_std=0.05, extent_std=0.1, loss_weight=0.5),
+    _CascadeStage(iou=0.7, centre_std=0.033, extent_std=0.067, loss_weight=0.25),
+)
 
 
 def _coder(centre_std: float, extent_std: float) -> Config:
@@ -10,8 +26,8 @@ def _coder(centre_std: float, extent_std: float) -> Config:
     return {"type": "DeltaXYWHBBoxCoder", "target_means": [0.0] * 4, "target_stds": stds}
 
 
-def _loss(kind: str, **options: bool) -> Config:
-    return {"type": kind, "loss_weight": 1.0, **options}
+def _loss(name: str, **options: bool) -> Config:
+    return {"type": name, "loss_weight": 1.0, **options}
 
 
 def _extractor(size: int) -> Config:
@@ -147,7 +163,8 @@ def mask_rcnn_r50_scratch() -> Config:
 
 def mask_rcnn_r18() -> Config:
     """A narrow Mask R-CNN for small images and a CPU."""
-    width, proposals = 64, {"nms_pre": 100, "max_per_img": 50}
+    width = 64
+    proposals = {"nms_pre": 100, "max_per_img": 50}
     return merged(
         mask_rcnn_r50(),
         {
@@ -172,17 +189,15 @@ def mask_rcnn_r18() -> Config:
 
 def cascade(base: Config) -> Config:
     """Cascade R-CNN for boxes, on the parts of a Mask R-CNN. Each of three stages asks for a tighter box."""
-    roi_head, training = base["roi_head"], base["train_cfg"]
-    sampler = training["rcnn"]["sampler"]
-    stages = {0.5: (0.1, 0.2), 0.6: (0.05, 0.1), 0.7: (0.033, 0.067)}  # IoU: the spread of its offsets
+    roi_head = base["roi_head"]
+    sampler = base["train_cfg"]["rcnn"]["sampler"]
     head = roi_head["bbox_head"] | {"reg_class_agnostic": True, "loss_bbox": _loss("SmoothL1Loss") | {"beta": 1.0}}
-    targets = [
-        merged(
-            _targets(iou, iou, sampler["num"], sampler["pos_fraction"], add_truth=True),
-            {"assigner": {"match_low_quality": False}},
-        )
-        for iou in stages
-    ]
+    heads = []
+    targets = []
+    for stage in _CASCADE_STAGES:
+        heads.append(head | {"bbox_coder": _coder(stage.centre_std, stage.extent_std)})
+        stage_targets = _targets(stage.iou, stage.iou, sampler["num"], sampler["pos_fraction"], add_truth=True)
+        targets.append(merged(stage_targets, {"assigner": {"match_low_quality": False}}))
     changes = {
         "type": "CascadeRCNN",
         "data_preprocessor": {"pad_mask": False},
@@ -192,10 +207,10 @@ def cascade(base: Config) -> Config:
     return merged(base, changes) | {
         "roi_head": {
             "type": "CascadeRoIHead",
-            "num_stages": len(stages),
-            "stage_loss_weights": [1, 0.5, 0.25],
+            "num_stages": len(_CASCADE_STAGES),
+            "stage_loss_weights": [stage.loss_weight for stage in _CASCADE_STAGES],
             "bbox_roi_extractor": roi_head["bbox_roi_extractor"],
-            "bbox_head": [head | {"bbox_coder": _coder(*spread)} for spread in stages.values()],
+            "bbox_head": heads,
         }
     }
 

@@ -31,10 +31,11 @@ class _Parts(BaseModel):
     @property
     def image_size(self) -> tuple[int, int] | None:
         """The limits on a test image's longer and shorter side."""
-        scales = (
-            node["scale"] for node in nodes(from_json(self.test_pipeline)) if isinstance(node.get("scale"), tuple)
-        )
-        return next(((max(scale), min(scale)) for scale in scales), None)
+        for node in nodes(from_json(self.test_pipeline)):
+            scale = node.get("scale")
+            if isinstance(scale, tuple):
+                return max(scale), min(scale)
+        return None
 
 
 class Blueprint(_Parts):
@@ -45,9 +46,8 @@ class Blueprint(_Parts):
     epochs: int | None = None
     iterations: int | None = None
     repeats: int = 1  # passes over the data in one of the schedule's epochs
-    drops: tuple[int, ...] | None = (
-        None  # in place of `param_scheduler`: epochs that divide the rate by 10, or a cosine
-    )
+    # In place of `param_scheduler`: the epochs that divide the rate by 10. With none, the rate follows a cosine.
+    drops: tuple[int, ...] | None = None
     score_epoch: int | None = None
     curve_points: int = 12  # at most, on the curves of AP by epoch
     notes: list[str] = []

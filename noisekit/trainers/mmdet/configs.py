@@ -23,7 +23,7 @@ def merged(base: Config, changes: Config) -> Config:
 def to_json(value: Any) -> Any:
     """MMDetection tells tuples from lists and uses infinities, and JSON has neither, so both are marked."""
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: to_json(each) for key, each in value.items()}
+        return {key: to_json(child) for key, child in value.items()}
     if isinstance(value, list | tuple | range):
         items = list(map(to_json, value))
         return items if isinstance(value, list) else {"$tuple": items}
@@ -41,15 +41,20 @@ def from_json(value: Any) -> Any:
         return value
     if "$tuple" in value:
         return tuple(from_json(value["$tuple"]))
-    return float(value["$float"]) if "$float" in value else {key: from_json(each) for key, each in value.items()}
+    if "$float" in value:
+        return float(value["$float"])
+    return {key: from_json(child) for key, child in value.items()}
 
 
 def nodes(value: Any) -> Iterator[Config]:
     """Every mapping in a config, at any depth. One may be changed in place before the next is asked for."""
     if isinstance(value, dict):
         yield value
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        yield from nodes(child)
+        for child in value.values():
+            yield from nodes(child)
+    elif isinstance(value, list | tuple):
+        for child in value:
+            yield from nodes(child)
 
 
 def require_inert(config: Any) -> None:
@@ -59,9 +64,6 @@ def require_inert(config: Any) -> None:
     """
     for node in nodes(config):
         name = node.get("type", "none")
-        if (
-            not (isinstance(name, str) and _PLAIN_TYPE.fullmatch(name))
-            or "Pretrained" in name
-            or node.get("pretrained")
-        ):
+        is_plain = isinstance(name, str) and _PLAIN_TYPE.fullmatch(name)
+        if not is_plain or "Pretrained" in name or node.get("pretrained"):
             raise ValueError(f"{name!r} is not a plain class of MMDetection's, so it cannot be part of a recipe.")

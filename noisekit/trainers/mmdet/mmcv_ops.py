@@ -16,17 +16,31 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     return torchvision.ops.nms(boxes + boxes.new_tensor([0, 0, offset, offset]), scores, iou_threshold)
 
 
-def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, _y: Tensor, _x: Tensor, **how: Any) -> None:
-    if how["pool_mode"] != AVERAGE:
-        __getattr__("RoIAlign with max pooling")()
-    scale, ratio, aligned, size = how["spatial_scale"], how["sampling_ratio"], how["aligned"], output.shape[2:]
-    output.copy_(torch.ops.torchvision.roi_align(features.float(), rois.float(), scale, *size, ratio, aligned))
+def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, _y: Tensor, _x: Tensor, **options: Any) -> None:
+    if options["pool_mode"] != AVERAGE:
+        _refuse("RoIAlign with max pooling")
+    pooled = torch.ops.torchvision.roi_align(
+        features.float(),
+        rois.float(),
+        options["spatial_scale"],
+        *output.shape[2:],
+        options["sampling_ratio"],
+        options["aligned"],
+    )
+    output.copy_(pooled)
 
 
-def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, output: Tensor, **how: Any) -> None:
-    scale, ratio, aligned = how["spatial_scale"], how["sampling_ratio"], how["aligned"]
-    shapes = *grad.shape[2:], *output.shape
-    output.copy_(torch.ops.torchvision._roi_align_backward(grad.float(), rois.float(), scale, *shapes, ratio, aligned))
+def roi_align_backward(grad: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, output: Tensor, **options: Any) -> None:
+    grad_features = torch.ops.torchvision._roi_align_backward(
+        grad.float(),
+        rois.float(),
+        options["spatial_scale"],
+        *grad.shape[2:],
+        *output.shape,
+        options["sampling_ratio"],
+        options["aligned"],
+    )
+    output.copy_(grad_features)
 
 
 def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
@@ -35,14 +49,20 @@ def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, al
     return loss * weight[labels, None] if weight.numel() else loss
 
 
-def sigmoid_focal_loss_forward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **how: float) -> None:
-    output.copy_(_focal_loss(logits, labels, weight, **how))
+def sigmoid_focal_loss_forward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **options: Any) -> None:
+    output.copy_(_focal_loss(logits, labels, weight, **options))
 
 
-def sigmoid_focal_loss_backward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **how: float) -> None:
+def sigmoid_focal_loss_backward(logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, **options: Any) -> None:
     with torch.enable_grad():
         leaf = logits.detach().requires_grad_()
-        output.copy_(torch.autograd.grad(_focal_loss(leaf, labels, weight, **how).sum(), leaf)[0])
+        loss = _focal_loss(leaf, labels, weight, **options).sum()
+        (gradient,) = torch.autograd.grad(loss, leaf)
+        output.copy_(gradient)
+
+
+def _refuse(operator: str) -> NoReturn:
+    raise InputError(f"This model needs mmcv's compiled {operator}. Install mmcv in place of mmcv-lite.")
 
 
 def __getattr__(name: str) -> Callable[..., NoReturn]:
@@ -51,6 +71,6 @@ def __getattr__(name: str) -> Callable[..., NoReturn]:
         raise AttributeError(name)
 
     def missing(*args: object, **kwargs: object) -> NoReturn:
-        raise InputError(f"This model needs mmcv's compiled {name}. Install mmcv in place of mmcv-lite.")
+        _refuse(name)
 
     return missing

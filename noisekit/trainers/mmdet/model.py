@@ -65,9 +65,15 @@ def build_model(config: Config, precision: Precision, device: torch.device) -> A
 
 def load_backbone(model: Any, weights: bytes) -> None:
     """A classifier's weights go into the backbone. Of a detector's, those that fit go in: its classes may differ."""
-    tensors, own = safetensors.torch.load(weights), model.state_dict()
-    if tensors.keys() & {"fc.weight", "head.fc.weight"}:
-        classifier = tensors if "fc.weight" in tensors else convnext.from_timm(tensors)
-        tensors = {f"backbone.{name}": value for name, value in classifier.items()}
-    fitting = {name: value for name, value in tensors.items() if name in own and own[name].shape == value.shape}
-    model.load_state_dict(own | fitting)
+    tensors = safetensors.torch.load(weights)
+    if "fc.weight" in tensors:  # a ResNet classifier
+        tensors = _in_backbone(tensors)
+    elif "head.fc.weight" in tensors:  # a ConvNeXt classifier
+        tensors = _in_backbone(convnext.from_timm(tensors))
+    state = model.state_dict()
+    fitting = {name: value for name, value in tensors.items() if name in state and state[name].shape == value.shape}
+    model.load_state_dict(state | fitting)
+
+
+def _in_backbone(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {f"backbone.{name}": value for name, value in tensors.items()}

@@ -17,6 +17,10 @@ from noisekit.trainers.mmdet.trainer import MMDetTrainer
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 
+MAX_WARM_UP_STEPS = 500
+SIZE_KEYS = {"scale", "scales", "size", "img_scale", "crop_size"}  # by which a transform sets an image's size
+HEADS_WITH_OTHER_CLASSES = ("rpn_head", "semantic_head")  # theirs are not the dataset's
+
 
 class RecipeOptions(TrainerOptions):
     """The `recipe` of a sweep file. What is not set comes from the named recipe, or from the config."""
@@ -63,7 +67,8 @@ class RecipeOptions(TrainerOptions):
 
     @property
     def blueprint(self) -> Blueprint:
-        if not (blueprint := RECIPES.get(self.name) or self.config):
+        blueprint = RECIPES.get(self.name) or self.config
+        if not blueprint:
             raise InputError(f"recipe: {self.name} was not read where the sweep was submitted. Submit it again.")
         return blueprint
 
@@ -88,41 +93,66 @@ def flatten(options: RecipeOptions, *, classes: int, masks: bool, images: int, v
     """The recipe for a training set. A schedule of another length keeps its proportions."""
     blueprint = options.blueprint
     batch_size = options.batch_size or blueprint.batch_size
-    epoch = math.ceil(images / batch_size)
-    own_steps = blueprint.iterations or (blueprint.epochs or 1) * epoch
-    steps = options.iterations or (options.epochs or 0) * epoch or own_steps
+    epoch_steps = math.ceil(images / batch_size)
+    written_steps = blueprint.iterations or (blueprint.epochs or 1) * epoch_steps
+    if options.iterations:
+        steps = options.iterations
+    elif options.epochs:
+        steps = options.epochs * epoch_steps
+    else:
+        steps = written_steps
 
-    def step_at(own_epoch: int | None) -> int:
-        return math.ceil(steps * own_epoch * epoch / own_steps) if own_epoch else steps
+    def step_at(written_epoch: int | None) -> int:
+        """Where one of the blueprint's epochs ends, once its schedule is stretched to `steps`."""
+        if not written_epoch:
+            return steps
+        return math.ceil(steps * written_epoch * epoch_steps / written_steps)
 
-    kept_step = (options.score_epoch or 0) * epoch or step_at(blueprint.score_epoch)
+    epochs = steps / epoch_steps
+    kept_step = options.score_epoch * epoch_steps if options.score_epoch else step_at(blueprint.score_epoch)
     if kept_step > steps:
-        raise InputError(f"recipe.score_epoch: training ends at epoch {steps / epoch:.3g}. Set an earlier one.")
-    scale = batch_size / (blueprint.base_batch_size or batch_size)
-    rate = options.learning_rate or blueprint.optim_wrapper["optimizer"]["lr"] * scale
-    has_curves = val or blueprint.score_epoch
+        raise InputError(f"recipe.score_epoch: training ends at epoch {epochs:.3g}. Set an earlier one.")
+
+    score_every = None
+    if val or blueprint.score_epoch:
+        score_every = epoch_steps * math.ceil(epochs / blueprint.curve_points)
+
+    if blueprint.drops is None:
+        param_scheduler = blueprint.param_scheduler
+        schedule_steps = written_steps
+    else:
+        param_scheduler = _schedule(steps, [step_at(epoch) for epoch in blueprint.drops])
+        schedule_steps = steps
+
+    learning_rate = options.learning_rate or _scaled_learning_rate(blueprint, batch_size)
     return Recipe(
         model=_for_dataset(blueprint, classes, masks),
         backbone=blueprint.backbone,
         masks=blueprint.masks if masks else None,
         train_pipeline=_resized(blueprint.train_pipeline, blueprint, options.image_size),
         test_pipeline=_resized(blueprint.test_pipeline, blueprint, options.image_size),
-        optim_wrapper=merged(blueprint.optim_wrapper, {"optimizer": {"lr": rate}}),
-        param_scheduler=blueprint.param_scheduler
-        if blueprint.drops is None
-        else _schedule(steps, list(map(step_at, blueprint.drops))),
+        optim_wrapper=merged(blueprint.optim_wrapper, {"optimizer": {"lr": learning_rate}}),
+        param_scheduler=param_scheduler,
         batch_size=batch_size,
         steps=steps,
         kept_step=kept_step,
-        score_every=epoch * math.ceil(steps / epoch / blueprint.curve_points) if has_curves else None,
-        schedule_steps=own_steps if blueprint.drops is None else steps,
-        schedule_epoch=epoch * blueprint.repeats,
+        score_every=score_every,
+        schedule_steps=schedule_steps,
+        schedule_epoch=epoch_steps * blueprint.repeats,
     )
 
 
+def _scaled_learning_rate(blueprint: Blueprint, batch_size: int) -> float:
+    scale = batch_size / (blueprint.base_batch_size or batch_size)
+    return blueprint.optim_wrapper["optimizer"]["lr"] * scale
+
+
 def _schedule(steps: int, drops: list[int]) -> list[Config]:
-    warm_up = min(500, steps // 10)
-    stages: list[Config] = [{"type": "LinearLR", "start_factor": 0.001, "end": warm_up}] if warm_up > 1 else []
+    """A linear warm-up, and then a tenth of the rate at each of `drops`, or a cosine if there are none."""
+    warm_up = min(MAX_WARM_UP_STEPS, steps // 10)
+    stages: list[Config] = []
+    if warm_up > 1:
+        stages.append({"type": "LinearLR", "start_factor": 0.001, "end": warm_up})
     if drops:
         stages.append({"type": "MultiStepLR", "milestones": drops, "gamma": 0.1})
     else:
@@ -136,24 +166,31 @@ def _for_dataset(blueprint: Blueprint, classes: int, masks: bool) -> Config:
         if model["type"] not in ("MaskRCNN", "CascadeRCNN"):
             raise InputError(f"recipe: {model['type']} learns masks, and the training labels have none.")
         model["roi_head"] = {key: value for key, value in model["roi_head"].items() if not key.startswith("mask_")}
-    # Proposals and semantic heads have classes of their own.
-    own = [id(node) for key in ("rpn_head", "semantic_head") for node in nodes(model.get(key))]
+    left_alone = {id(node) for head in HEADS_WITH_OTHER_CLASSES for node in nodes(model.get(head))}
     for node in nodes(model):
-        for key in ("num_classes", "num_things_classes"):
-            if key in node and id(node) not in own:
-                if isinstance(weights := node.get("loss_cls", {}).get("class_weight"), list):
-                    node["loss_cls"]["class_weight"] = weights[:1] * classes + weights[node[key] :]
-                node[key] = classes
+        if id(node) not in left_alone:
+            _set_classes(node, classes)
     return model
+
+
+def _set_classes(head: Config, classes: int) -> None:
+    for key in ("num_classes", "num_things_classes"):
+        if key not in head:
+            continue
+        weights = head.get("loss_cls", {}).get("class_weight")
+        if isinstance(weights, list):
+            # Every class gets the first one's weight. Those after the classes, such as the background's, stay.
+            head["loss_cls"]["class_weight"] = weights[:1] * classes + weights[head[key] :]
+        head[key] = classes
 
 
 def _resized(pipeline: list[Config], blueprint: Blueprint, size: tuple[int, int] | None) -> list[Config]:
     if size is None:
         return pipeline
-    steps = from_json(pipeline)
-    resizes = [step for step in steps if step["type"] == "Resize"]
-    sized = [node for node in nodes(steps) if node.keys() & {"scale", "scales", "size", "img_scale", "crop_size"}]
+    transforms = from_json(pipeline)
+    resizes = [transform for transform in transforms if transform["type"] == "Resize"]
+    sized = [node for node in nodes(transforms) if node.keys() & SIZE_KEYS]
     if len(resizes) != 1 or sized != resizes:
         raise InputError(f"recipe.image_size: this {blueprint.detector} sets sizes in several places. Edit its config.")
-    resizes[0]["scale"] = max(size), min(size)
-    return to_json(steps)
+    resizes[0]["scale"] = (max(size), min(size))
+    return to_json(transforms)

@@ -53,21 +53,28 @@ def _in_bf16(stock: Any, fp32_output: bool) -> type:
 
 def with_bf16(config: Config) -> Config:
     """A model's config, with each stack's class replaced by a subclass that runs in bf16."""
-
-    def stack(key: str, part: Config) -> Config:
-        stock = MODELS.get(part["type"]) if isinstance(part["type"], str) else part["type"]
-        if not issubclass(stock, STACKS[key]):
-            return part
-        part = part | {"type": _in_bf16(stock, fp32_output=not (key == "backbone" and config.get("neck")))}
-        if key == "bbox_head":
-            last = {"type": "Fp32Linear"}
-            return {"cls_predictor_cfg": last, "reg_predictor_cfg": last} | part
-        return part
-
     changed = dict(config)
-    for key in filter(config.get, STACKS):
-        parts = config[key]
-        changed[key] = [stack(key, part) for part in parts] if isinstance(parts, list) else stack(key, parts)
+    has_neck = bool(config.get("neck"))
+    for key in STACKS:
+        part = config.get(key)
+        if not part:
+            continue
+        if isinstance(part, list):
+            changed[key] = [_stack_with_bf16(key, stage, has_neck) for stage in part]
+        else:
+            changed[key] = _stack_with_bf16(key, part, has_neck)
     if config.get("roi_head"):
         changed["roi_head"] = with_bf16(config["roi_head"])
     return changed
+
+
+def _stack_with_bf16(key: str, stack: Config, has_neck: bool) -> Config:
+    stock = MODELS.get(stack["type"]) if isinstance(stack["type"], str) else stack["type"]
+    if not issubclass(stock, STACKS[key]):
+        return stack
+    feeds_neck = key == "backbone" and has_neck
+    stack = stack | {"type": _in_bf16(stock, fp32_output=not feeds_neck)}
+    if key == "bbox_head":
+        last_layer = {"type": "Fp32Linear"}
+        return {"cls_predictor_cfg": last_layer, "reg_predictor_cfg": last_layer} | stack
+    return stack

@@ -7,9 +7,11 @@ from noisekit.trainers.mmdet.blueprint import Blueprint, MaskForm
 from noisekit.trainers.mmdet.configs import Config, to_json
 
 
-def _named(model: Config, size: tuple[int, int], **others: Any) -> Blueprint:
-    resize, pack = {"type": "Resize", "scale": size, "keep_ratio": True}, {"type": "PackDetInputs"}
-    pipelines = {"train_pipeline": [resize, {"type": "RandomFlip", "prob": 0.5}, pack], "test_pipeline": [resize, pack]}
+def _blueprint(model: Config, size: tuple[int, int], **others: Any) -> Blueprint:
+    resize = {"type": "Resize", "scale": size, "keep_ratio": True}
+    flip = {"type": "RandomFlip", "prob": 0.5}
+    pack = {"type": "PackDetInputs"}
+    pipelines = {"train_pipeline": [resize, flip, pack], "test_pipeline": [resize, pack]}
     masks: MaskForm | None = "polygons" if "mask_head" in model["roi_head"] else None
     return Blueprint(model=model, masks=masks, param_scheduler=[], **to_json(pipelines), **others)
 
@@ -30,8 +32,8 @@ _TINY: dict[str, Any] = {
 }
 
 RECIPES = {
-    "tiny": _named(architectures.mask_rcnn_r18(), detector="narrow Mask R-CNN, ResNet-18 from ImageNet", **_TINY),
-    "standard": _named(
+    "tiny": _blueprint(architectures.mask_rcnn_r18(), detector="narrow Mask R-CNN, ResNet-18 from ImageNet", **_TINY),
+    "standard": _blueprint(
         architectures.mask_rcnn_r50(),
         (1333, 800),
         detector="Mask R-CNN R50-FPN from ImageNet",
@@ -42,7 +44,7 @@ RECIPES = {
         epochs=12,
         drops=(8, 11),
     ),
-    "paper": _named(
+    "paper": _blueprint(
         architectures.mask_rcnn_r50_scratch(),
         (1333, 800),
         detector="Mask R-CNN R50-FPN with GroupNorm, from random weights",
@@ -54,12 +56,12 @@ RECIPES = {
         score_epoch=66,
         curve_points=73,
     ),
-    "tiny-cascade": _named(
+    "tiny-cascade": _blueprint(
         architectures.cascade(architectures.mask_rcnn_r18()),
         detector="narrow Cascade R-CNN, ResNet-18 from ImageNet",
         **_TINY,
     ),
-    "cascade": _named(
+    "cascade": _blueprint(
         architectures.cascade_rcnn_convnext_b(),
         (1000, 600),
         detector="Cascade R-CNN, ConvNeXt-B from ImageNet-21k",

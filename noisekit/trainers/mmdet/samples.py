@@ -3,8 +3,8 @@
 import math
 import random
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,29 +24,43 @@ from noisekit.trainers.mmdet.blueprint import MaskForm
 from noisekit.trainers.mmdet.configs import Config, from_json
 from noisekit.trainers.seeds import seed_for
 
-Ticket = tuple[int, int]  # an image, and the seed of its augmentation
 MAX_REFUSALS = 1000
+POINT_RING = [0.0] * 6  # stands in for a missing mask, and the mask head passes over it
+
+
+class Ticket(NamedTuple):
+    """What decides a sample."""
+
+    image: int
+    seed: int  # of its augmentation
 
 
 def batch_order(images: tuple[ImageInfo, ...], batch_size: int, seed: int, start: int) -> Iterator[list[Ticket]]:
-    """The batches from step `start` on. Wide and tall images are batched apart, to save padding."""
-    epoch, skip = divmod(start, math.ceil(len(images) / batch_size))
+    """The batches from step `start` on."""
+    epoch, batches_done = divmod(start, math.ceil(len(images) / batch_size))
     while True:
-        batches: list[list[Ticket]] = []
-        waiting: tuple[list[Ticket], list[Ticket]] = [], []
-        # RandomState, because NumPy keeps its stream the same in every version.
-        shuffle = np.random.RandomState(seed_for(seed, "order", epoch))
-        order, seeds = shuffle.permutation(len(images)), shuffle.randint(2**31, size=len(images))
-        for ticket in zip(order.tolist(), seeds.tolist(), strict=True):
-            group = waiting[images[ticket[0]].width < images[ticket[0]].height]
-            group.append(ticket)
-            if len(group) == batch_size:
-                batches.append(group.copy())
-                group.clear()
-        rest = waiting[0] + waiting[1]
-        batches += [rest[first : first + batch_size] for first in range(0, len(rest), batch_size)]
-        yield from islice(batches, skip, None)
-        epoch, skip = epoch + 1, 0
+        yield from _epoch_batches(images, batch_size, seed_for(seed, "order", epoch))[batches_done:]
+        epoch += 1
+        batches_done = 0
+
+
+def _epoch_batches(images: tuple[ImageInfo, ...], batch_size: int, seed: int) -> list[list[Ticket]]:
+    """Wide and tall images are batched apart, to save padding."""
+    generator = np.random.RandomState(seed)  # NumPy keeps this one's stream the same in every version
+    order = generator.permutation(len(images)).tolist()
+    seeds = generator.randint(2**31, size=len(images)).tolist()
+    batches = []
+    wide: list[Ticket] = []
+    tall: list[Ticket] = []
+    for index, augmentation_seed in zip(order, seeds, strict=True):
+        image = images[index]
+        waiting = tall if image.width < image.height else wide
+        waiting.append(Ticket(index, augmentation_seed))
+        if len(waiting) == batch_size:
+            batches.append(waiting.copy())
+            waiting.clear()
+    rest = wide + tall
+    return batches + [rest[first : first + batch_size] for first in range(0, len(rest), batch_size)]
 
 
 class Samples(Dataset[Any]):
@@ -55,9 +69,11 @@ class Samples(Dataset[Any]):
     def __init__(self, split: Split, pipeline: list[Config], masks: MaskForm | None = None) -> None:
         labels = split.labels.take(~split.labels.crowd)
         labels = labels.take(np.argsort(labels.image, kind="stable"))
-        self.images, self.masks = split.images, masks
+        self.images = split.images
+        self.mask_form = masks
         self.starts = starts_of(np.bincount(labels.image, minlength=len(labels.images)))
-        self.boxes, self.classes = corners(labels.boxes), labels.label
+        self.boxes = corners(labels.boxes)
+        self.classes = labels.label
         self.outlines = labels.outlines() if masks else None
         register_all_modules()
         self.transforms = Compose(from_json(pipeline)).transforms
@@ -71,23 +87,27 @@ class Samples(Dataset[Any]):
         index, seed = ticket
         np.random.seed(seed)
         random.seed(seed)
-        return self._through(index, self.transforms)
+        return self._transformed(index, self.transforms)
 
-    def _through(self, index: int, transforms: list[Any]) -> Any:
+    def _transformed(self, index: int, transforms: list[Any]) -> Any:
         """A transform may refuse a sample, as a crop that holds nothing does. Another image then takes its place."""
         for _ in range(MAX_REFUSALS):
-            sample = self._read(index)
-            for transform in transforms:
-                if _mixes(transform):
-                    plain = list(takewhile(lambda each: not _mixes(each), transforms))
-                    others = np.atleast_1d(transform.get_indexes(self)).tolist()
-                    sample["mix_results"] = [self._through(other % len(self), plain) for other in others]
-                if (sample := transform(sample)) is None:
-                    break
-            else:
+            sample = self._try_transforms(self._read(index), transforms)
+            if sample is not None:
                 return sample
             index = np.random.randint(len(self))
         raise InputError(f"The recipe's pipeline refused {MAX_REFUSALS} images in a row. Check its filters and crops.")
+
+    def _try_transforms(self, sample: Any, transforms: list[Any]) -> Any:
+        for transform in transforms:
+            if _mixes(transform):
+                before_mixing = list(takewhile(lambda earlier: not _mixes(earlier), transforms))
+                others = np.atleast_1d(transform.get_indexes(self)).tolist()
+                sample["mix_results"] = [self._transformed(other % len(self), before_mixing) for other in others]
+            sample = transform(sample)
+            if sample is None:
+                return None
+        return sample
 
     def _read(self, index: int) -> dict[str, Any]:
         pixels = np.ascontiguousarray(self.images[index].pixels()[..., ::-1])  # MMDetection starts from BGR
@@ -103,10 +123,10 @@ class Samples(Dataset[Any]):
             "gt_ignore_flags": np.zeros(len(rows), bool),
         }
         if self.outlines is not None:
-            # An object without a mask gets a single point, which the mask head passes over.
-            rings = [list(map(np.array, own or [[0.0] * 6])) for own in self.outlines.take(rows).to_lists()]
+            outlines = self.outlines.take(rows).to_lists()
+            rings = [[np.array(ring) for ring in outline or [POINT_RING]] for outline in outlines]
             polygons = PolygonMasks(rings, *pixels.shape[:2])
-            sample["gt_masks"] = polygons.to_bitmap() if self.masks == "bitmaps" else polygons
+            sample["gt_masks"] = polygons.to_bitmap() if self.mask_form == "bitmaps" else polygons
         return sample
 
     def batches(self, order: Iterable[list[Ticket]], device: torch.device) -> Iterator[Any]:

@@ -16,18 +16,25 @@ class Schedule:
     """
 
     def __init__(self, recipe: Recipe, optimizer: Any) -> None:
-        warnings.filterwarnings(
-            "ignore", r"Detected call of `scheduler.step\(\)` before"
-        )  # which is what resuming does
-        self.recipe, self.clock, self.stages = recipe, 0, []
+        # Resuming does just what this warns of.
+        warnings.filterwarnings("ignore", r"Detected call of `scheduler.step\(\)` before")
+        self.recipe = recipe
+        self.clock = 0
+        self.stages = []
         for stage in from_json(recipe.param_scheduler):
-            unit = recipe.schedule_epoch if stage.get("by_epoch", True) else 1
-            defaults = {"end": max(1, recipe.schedule_steps // unit), "epoch_length": recipe.schedule_epoch}
-            self.stages.append(PARAM_SCHEDULERS.build(stage, default_args=defaults | {"optimizer": optimizer}))
+            steps_a_unit = recipe.schedule_epoch if stage.get("by_epoch", True) else 1
+            defaults = {
+                "end": max(1, recipe.schedule_steps // steps_a_unit),
+                "epoch_length": recipe.schedule_epoch,
+                "optimizer": optimizer,
+            }
+            self.stages.append(PARAM_SCHEDULERS.build(stage, default_args=defaults))
 
     def advance_to(self, step: int) -> None:
-        while self.clock < step * self.recipe.schedule_steps // self.recipe.steps:
+        target = step * self.recipe.schedule_steps // self.recipe.steps
+        while self.clock < target:
             self.clock += 1
+            ends_epoch = self.clock % self.recipe.schedule_epoch == 0
             for stage in self.stages:
-                if not stage.by_epoch or self.clock % self.recipe.schedule_epoch == 0:
+                if ends_epoch or not stage.by_epoch:
                     stage.step()

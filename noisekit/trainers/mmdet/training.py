@@ -107,8 +107,12 @@ class DetectorTraining(Training):
     def _score(self, name: str, split: Split, pause: Pause) -> dict[str, Any]:
         detections = predict(self.model, self.recipe, split, lambda done: pause())
         scores = evaluate.score(split.labels, detections)
-        mask = scores["mask"]["AP"] if scores["mask"] and self.recipe.masks else None
-        return {"step": self.history.step, "split": name, "box": scores["box"]["AP"], "mask": mask}
+        row: dict[str, Any] = {"step": self.history.step, "split": name}
+        for kind in evaluate.KINDS:
+            kind_scores = scores[kind]
+            is_learnt = kind == "box" or self.recipe.masks is not None  # every other kind is scored on masks
+            row[kind] = kind_scores["AP"] if kind_scores and is_learnt else None
+        return row
 
     def _some_training_images(self) -> Split:
         """No more than there are validation images."""

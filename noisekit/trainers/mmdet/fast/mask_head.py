@@ -22,9 +22,13 @@ class MaskHead(FCNMaskHead):
         for conv in self.convs:
             x = conv(x)
         # The deconvolution's patches do not overlap, so it and the last layer are plain products on rows.
-        (count, _, height, width), scale, up = x.shape, self.scale_factor, self.upsample
-        hidden = F.linear(as_rows(x), up.weight.permute(2, 3, 1, 0).flatten(0, 2), up.bias.repeat(scale**2)).relu_()
-        logits = F.linear(hidden.view(-1, up.out_channels), self.conv_logits.weight.flatten(1), self.conv_logits.bias)
+        count, _, height, width = x.shape
+        scale = self.scale_factor
+        rows = as_rows(x)
+        weight = self.upsample.weight.permute(2, 3, 1, 0).flatten(0, 2)  # (scale·scale·out channels, in channels)
+        bias = self.upsample.bias.repeat(scale**2)
+        hidden = F.linear(rows, weight, bias).relu_().view(-1, self.upsample.out_channels)
+        logits = F.linear(hidden, self.conv_logits.weight.flatten(1), self.conv_logits.bias)
         patches = logits.view(count, height, width, scale, scale, -1).transpose(2, 3)
         return patches.reshape(count, height * scale, width * scale, -1).permute(0, 3, 1, 2)
 
@@ -35,12 +39,7 @@ class MaskHead(FCNMaskHead):
             return super().get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
         rles = []
         for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True):
-            limits = np.array([truth.masks.width, truth.masks.height] * 2, np.float32)
-            boxes = sampled.pos_priors.cpu().numpy().clip(0, limits)
-            scales = side / np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
-            for origin, scale, own in zip(boxes[:, :2], scales, sampled.pos_assigned_gt_inds.tolist(), strict=True):
-                rings = [((ring.reshape(-1, 2) - origin) * scale).ravel().tolist() for ring in truth.masks.masks[own]]
-                rles.append(masks.draw(rings, side, side))
+            rles += _drawn_in_rois(truth.masks, sampled, side)
         targets = masks.decode(rles).transpose(2, 0, 1) if rles else np.zeros((0, side, side), np.uint8)
         return torch.from_numpy(np.ascontiguousarray(targets)).to(sampling_results[0].pos_priors.device).float()
 
@@ -50,16 +49,16 @@ class MaskHead(FCNMaskHead):
         """Learns only from the objects that have a mask. The others still teach the box head."""
         targets = self.get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
         labels = torch.cat([sampled.pos_gt_labels for sampled in sampling_results])
-        drawn = torch.cat(
-            [
-                _has_mask(truth.masks).to(labels.device)[sampled.pos_assigned_gt_inds]
-                for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True)
-            ]
-        )
-        if not drawn.all():
-            mask_preds, targets, labels = mask_preds[drawn], targets[drawn], labels[drawn]
-        channels = torch.zeros_like(labels) if self.class_agnostic else labels
-        loss = self.loss_mask(mask_preds, targets, channels) if len(labels) else mask_preds.sum()
+        by_image = [
+            _has_mask(truth.masks).to(labels.device)[sampled.pos_assigned_gt_inds]
+            for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True)
+        ]
+        has_mask = torch.cat(by_image)
+        if not has_mask.all():
+            mask_preds = mask_preds[has_mask]
+            targets = targets[has_mask]
+            labels = labels[has_mask]
+        loss = self.loss_mask(mask_preds, targets, self._channels(labels)) if len(labels) else mask_preds.sum()
         return {"loss_mask": {"loss_mask": loss}, "mask_targets": targets}
 
     def _predict_by_feat_single(
@@ -78,32 +77,59 @@ class MaskHead(FCNMaskHead):
                 mask_preds, bboxes, labels, img_meta, rcnn_test_cfg, rescale, activate_map
             )
         bboxes /= bboxes.new_tensor(img_meta["scale_factor"]).repeat(2)  # in place, as the caller relies on
-        mask_preds = torch.as_tensor(mask_preds, device=bboxes.device) if activate_map else mask_preds
-        chosen = mask_preds[torch.arange(len(labels)), torch.zeros_like(labels) if self.class_agnostic else labels]
+        if activate_map:  # they are probabilities already
+            mask_preds = torch.as_tensor(mask_preds, device=bboxes.device)
+        grids = mask_preds[torch.arange(len(labels)), self._channels(labels)]
+        if not activate_map:
+            grids = grids.sigmoid()
         height, width = img_meta["ori_shape"][:2]
-        rles = []
-        grids = (chosen if activate_map else chosen.sigmoid()).cpu().numpy()
-        for grid, (left, top, right, bottom) in zip(grids, bboxes.tolist(), strict=True):
-            y, rows = _stretch(top, bottom, grid.shape[0], height)
-            x, columns = _stretch(left, right, grid.shape[1], width)
-            rles.append(
-                masks.encode_patch(rcnn_test_cfg.mask_thr_binary <= (columns @ (rows @ grid).T).T, x, y, width, height)
-            )
-        return rles
+        return [
+            _pasted(grid, box, rcnn_test_cfg.mask_thr_binary, width, height)
+            for grid, box in zip(grids.cpu().numpy(), bboxes.tolist(), strict=True)
+        ]
+
+    def _channels(self, labels: Tensor) -> Tensor:
+        """Which of the head's outputs is each object's mask."""
+        return torch.zeros_like(labels) if self.class_agnostic else labels
+
+
+def _drawn_in_rois(outlines: PolygonMasks, sampled: Any, side: int) -> list[masks.Rle]:
+    """For each positive RoI of an image, its object's mask within it, at `side` × `side`."""
+    limits = np.array([outlines.width, outlines.height] * 2, np.float32)
+    rois = sampled.pos_priors.cpu().numpy().clip(0, limits)
+    origins = rois[:, :2]
+    scales = side / np.maximum(rois[:, 2:] - origins, 1)
+    rles = []
+    for origin, scale, assigned in zip(origins, scales, sampled.pos_assigned_gt_inds.tolist(), strict=True):
+        rings = [((ring.reshape(-1, 2) - origin) * scale).ravel().tolist() for ring in outlines.masks[assigned]]
+        rles.append(masks.draw(rings, side, side))
+    return rles
+
+
+def _pasted(grid: NDArray[np.float32], box: list[float], threshold: float, width: int, height: int) -> masks.Rle:
+    """A grid of probabilities, stretched over its box in an image."""
+    left, top, right, bottom = box
+    y, row_weights = _stretch(top, bottom, grid.shape[0], height)
+    x, column_weights = _stretch(left, right, grid.shape[1], width)
+    probabilities = (column_weights @ (row_weights @ grid).T).T
+    return masks.encode_patch(probabilities >= threshold, x, y, width, height)
 
 
 def _stretch(start: float, end: float, cells: int, limit: int) -> tuple[int, NDArray[np.float32]]:
     """Along one axis: the first pixel of a box, and (pixel, cell) bilinear weights on the cells of its mask."""
     if not end > start:
         return 0, np.zeros((0, cells), np.float32)
-    first, last = (min(max(edge, 0), limit) for edge in (math.floor(start), math.ceil(end)))
-    at = (np.arange(first, last, dtype=np.float32) + 0.5 - start) * (cells / (end - start)) - 0.5
-    return first, np.maximum(1 - np.abs(at[:, None] - np.arange(cells, dtype=np.float32)), 0)
+    first = min(max(math.floor(start), 0), limit)
+    last = min(max(math.ceil(end), 0), limit)
+    pixel_centres = np.arange(first, last, dtype=np.float32) + 0.5
+    in_cells = (pixel_centres - start) * (cells / (end - start)) - 0.5
+    distances = np.abs(in_cells[:, None] - np.arange(cells, dtype=np.float32))
+    return first, np.maximum(1 - distances, 0)
 
 
 def _has_mask(outlines: Any) -> Tensor:
     """`Samples` stands a single point in for a missing mask."""
     if isinstance(outlines.masks, np.ndarray):
         return torch.from_numpy(outlines.masks.any(axis=(1, 2)))
-    extents = [len(rings) > 1 or np.ptp(rings[0].reshape(-1, 2), axis=0).any() for rings in outlines.masks]
-    return torch.tensor(extents, dtype=torch.bool)
+    has_extent = [len(rings) > 1 or np.ptp(rings[0].reshape(-1, 2), axis=0).any() for rings in outlines.masks]
+    return torch.tensor(has_extent, dtype=torch.bool)

@@ -13,14 +13,17 @@ def _conv_norm(conv: nn.Conv2d, norm: nn.Module, features: Tensor) -> Tensor:
         return norm(conv(features))
     assert norm.running_var is not None and norm.running_mean is not None
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    return conv._conv_forward(features, conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale)
+    weight = conv.weight * scale[:, None, None, None]
+    bias = norm.bias - norm.running_mean * scale
+    return conv._conv_forward(features, weight, bias)
 
 
 def _block(block: Any, features: Tensor) -> Tensor:
     shortcut = features
     if block.downsample is not None:
         shortcut = _conv_norm(block.downsample[0], block.downsample[1], features)
-    features = _conv_norm(block.conv2, block.norm2, _conv_norm(block.conv1, block.norm1, features).relu_())
+    features = _conv_norm(block.conv1, block.norm1, features)
+    features = _conv_norm(block.conv2, block.norm2, features.relu_())
     if hasattr(block, "conv3"):
         features = _conv_norm(block.conv3, block.norm3, features.relu_())
     return features.add_(shortcut).relu_()
@@ -30,7 +33,9 @@ class FoldedResNet(ResNet):
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         if self.deep_stem or self.avg_down or self.dcn or self.plugins or self.with_cp:
             return super().forward(x)
-        features, outputs = self.maxpool(_conv_norm(self.conv1, self.norm1, x)).relu_(), []  # the two commute
+        features = _conv_norm(self.conv1, self.norm1, x)
+        features = self.maxpool(features).relu_()  # the two commute, and this way the ReLU has less to do
+        outputs = []
         for name in self.res_layers:
             for block in getattr(self, name):
                 features = _block(block, features)

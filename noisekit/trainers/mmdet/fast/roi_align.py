@@ -26,33 +26,45 @@ class RoIAlign(ops.RoIAlign):
     """
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        if not (features.is_cpu and len(rois) and self.aligned and self.pool_mode == "avg" and not self.sampling_ratio):
+        has_usual_options = self.aligned and self.pool_mode == "avg" and not self.sampling_ratio
+        if not (features.is_cpu and len(rois) and has_usual_options):
             return super().forward(features, rois)
         _, channels, height, width = features.shape
+        image = rois[:, 0, None, None].int()
         left, top, right, bottom = (rois[:, 1:] * self.spatial_scale - 0.5).T
         rows, row_weights = _taps(top, bottom, self.output_size[0], height)
         columns, column_weights = _taps(left, right, self.output_size[1], width)
-        rows = (rows + rois[:, 0, None, None].int() * height) * width
+        row_starts = (rows + image * height) * width
         # (RoI, bin row, bin column, tap row, tap column)
-        cells = rows[:, :, None, :, None] + columns[:, None, :, None, :]
+        cells = row_starts[:, :, None, :, None] + columns[:, None, :, None, :]
         weights = row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]
+
+        # Each bin is one bag, of those of its taps that have any weight.
         used = weights.flatten().nonzero().squeeze(1)
-        starts = torch.searchsorted(used, torch.arange(0, weights.numel(), weights[0, 0, 0].numel()), out_int32=True)
+        taps_a_bin = weights[0, 0, 0].numel()
+        bag_starts = torch.searchsorted(used, torch.arange(0, weights.numel(), taps_a_bin), out_int32=True)
         pooled = F.embedding_bag(
-            cells.flatten()[used], as_rows(features), starts, mode="sum", per_sample_weights=weights.flatten()[used]
+            cells.flatten()[used], as_rows(features), bag_starts, mode="sum", per_sample_weights=weights.flatten()[used]
         )
         return pooled.view(len(rois), *self.output_size, channels).permute(0, 3, 1, 2)
 
 
 def _taps(start: Tensor, end: Tensor, bins: int, cells: int) -> tuple[Tensor, Tensor]:
     """Along one axis, (RoI, bin, tap): the cells that each bin reads, and their weights."""
-    size = ((end - start) / bins)[:, None, None]
-    samples = size.ceil()
-    most = max(1, int(samples.max()))
-    number = torch.arange(most)
-    at = start[:, None, None] + torch.arange(bins)[:, None] * size + (number + 0.5) * size / samples.clamp(min=1)
-    share = ((number < samples) & (at >= -1) & (at <= cells)) / samples.clamp(min=1)
-    at = at.clamp(0, cells - 1)
-    read = at[..., :1].floor() + torch.arange(most + 1)
-    weights = ((1 - (at[..., None] - read[..., None, :]).abs()).clamp(min=0) * share[..., None]).sum(dim=2)
-    return read.clamp(max=cells - 1).int(), weights
+    bin_size = ((end - start) / bins)[:, None, None]
+    samples = bin_size.ceil()  # in each of an RoI's bins
+    divisor = samples.clamp(min=1)
+    most_samples = max(1, int(samples.max()))
+    sample = torch.arange(most_samples)
+
+    # (RoI, bin, sample)
+    bin_starts = start[:, None, None] + torch.arange(bins)[:, None] * bin_size
+    positions = bin_starts + (sample + 0.5) * bin_size / divisor
+    is_used = (sample < samples) & (positions >= -1) & (positions <= cells)
+    shares = torch.where(is_used, 1 / divisor, 0)
+    positions = positions.clamp(0, cells - 1)
+
+    taps = positions[..., :1].floor() + torch.arange(most_samples + 1)
+    distances = (positions[..., None] - taps[..., None, :]).abs()  # (RoI, bin, sample, tap)
+    weights = ((1 - distances).clamp(min=0) * shares[..., None]).sum(dim=2)
+    return taps.clamp(max=cells - 1).int(), weights

@@ -13,7 +13,8 @@ def patches(features: Tensor, image: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """(K, C·3·3): the zero-padded neighbourhoods of K positions, in the order of a convolution's weights."""
     _, channels, height, width = features.shape
     around = torch.arange(-1, 2, device=y.device)
-    y, x = y[:, None, None] + around[:, None], x[:, None, None] + around
+    y = y[:, None, None] + around[:, None]  # (K, 3, 1)
+    x = x[:, None, None] + around  # (K, 1, 3)
     inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
     rows = (image[:, None, None] * height + y.clamp(0, height - 1)) * width + x.clamp(0, width - 1)
     gathered = as_rows(features).index_select(0, rows.flatten()) * inside.reshape(-1, 1)

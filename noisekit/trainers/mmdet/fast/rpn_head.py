@@ -1,6 +1,6 @@
 """A region proposal head that back-propagates only through the anchors that its loss samples."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,17 @@ from torch import Tensor
 
 from noisekit.trainers.mmdet.fast.conv import CpuConv
 from noisekit.trainers.mmdet.fast.rows import patches
+
+
+class _Sampled(NamedTuple):
+    """K anchors that the loss reads."""
+
+    patches: Tensor  # (K, C·3·3) the features around each
+    shapes: Tensor  # (K,) which of its position's anchors each is
+    labels: Tensor
+    label_weights: Tensor
+    offsets: Tensor
+    offset_weights: Tensor
 
 
 class SparseRPNHead(RPNHead):
@@ -32,25 +43,36 @@ class SparseRPNHead(RPNHead):
             return super().loss_and_predict(x, batch_data_samples, proposal_cfg)
         truth, ignored, metas = unpack_gt_instances(batch_data_samples)
         anchors, valid = self.get_anchors([level.shape[-2:] for level in x], metas, device=x[0].device)
-        *by_level, count = self.get_targets(anchors, valid, truth, metas, ignored)
+        *targets_by_level, count = self.get_targets(anchors, valid, truth, metas, ignored)
         with torch.no_grad():
             proposals = self.predict_by_feat(*self(x), batch_img_metas=metas, cfg=proposal_cfg)
 
-        sampled = []
-        for features, *targets in zip(x, *by_level, strict=True):
-            image, anchor = targets[1].nonzero(as_tuple=True)
-            cell, width = anchor // self.num_base_priors, features.shape[3]
-            around = patches(features, image, cell // width, cell % width)
-            sampled.append([around, anchor % self.num_base_priors, *(target[image, anchor] for target in targets)])
-        around, shape, labels, label_weights, offsets, offset_weights = map(torch.cat, zip(*sampled, strict=True))
-        hidden = F.linear(around, self.rpn_conv.weight.flatten(1), self.rpn_conv.bias).relu()
+        levels = [self._sampled(*level) for level in zip(x, *targets_by_level, strict=True)]
+        sampled = _Sampled(*(torch.cat(field) for field in zip(*levels, strict=True)))
+        hidden = F.linear(sampled.patches, self.rpn_conv.weight.flatten(1), self.rpn_conv.bias).relu()
+        logits = self._output(self.rpn_cls, hidden, sampled.shapes)
+        class_loss = self.loss_cls(logits, sampled.labels, sampled.label_weights, avg_factor=count)
+        offsets = self._output(self.rpn_reg, hidden, sampled.shapes)
+        box_loss = self.loss_bbox(offsets, sampled.offsets, sampled.offset_weights, avg_factor=count)
+        return {"loss_rpn_cls": class_loss, "loss_rpn_bbox": box_loss}, proposals
 
-        def output(layer: torch.nn.Conv2d) -> Tensor:
-            every_shape = F.linear(hidden, layer.weight.flatten(1), layer.bias).unflatten(1, (self.num_base_priors, -1))
-            return every_shape[torch.arange(len(shape), device=shape.device), shape]
+    def _sampled(
+        self, features: Tensor, labels: Tensor, label_weights: Tensor, offsets: Tensor, offset_weights: Tensor
+    ) -> _Sampled:
+        """The anchors of one level whose label has any weight. Targets are (image, anchor, ...)."""
+        image, anchor = label_weights.nonzero(as_tuple=True)
+        position = anchor // self.num_base_priors
+        width = features.shape[3]
+        return _Sampled(
+            patches=patches(features, image, position // width, position % width),
+            shapes=anchor % self.num_base_priors,
+            labels=labels[image, anchor],
+            label_weights=label_weights[image, anchor],
+            offsets=offsets[image, anchor],
+            offset_weights=offset_weights[image, anchor],
+        )
 
-        losses = {
-            "loss_rpn_cls": self.loss_cls(output(self.rpn_cls), labels, label_weights, avg_factor=count),
-            "loss_rpn_bbox": self.loss_bbox(output(self.rpn_reg), offsets, offset_weights, avg_factor=count),
-        }
-        return losses, proposals
+    def _output(self, layer: torch.nn.Conv2d, hidden: Tensor, shapes: Tensor) -> Tensor:
+        """What a 1×1 layer says of each sampled anchor."""
+        every_shape = F.linear(hidden, layer.weight.flatten(1), layer.bias).unflatten(1, (self.num_base_priors, -1))
+        return every_shape[torch.arange(len(shapes), device=shapes.device), shapes]
