@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any
 
 import urllib3
@@ -15,7 +16,7 @@ from noisekit.errors import InputError, NoisekitError
 from noisekit.pipelines import names
 from noisekit.pipelines.settings import DEFAULT_NAMESPACE, Settings
 
-TIMEOUT = 30
+TIMEOUT = 30  # seconds
 
 Object = dict[str, Any]
 
@@ -36,7 +37,7 @@ class Cluster:
             raise NoClusterError(
                 f"There is no usable kubeconfig ({error}). Set KUBECONFIG, or `make cluster-up`."
             ) from None
-        chosen = next((each for each in contexts if each["name"] == context), current)
+        chosen = next((entry for entry in contexts if entry["name"] == context), current)
         self.context: str = chosen["name"]
         self.namespace: str = (
             namespace or os.environ.get("NOISEKIT_NAMESPACE") or chosen["context"].get("namespace") or DEFAULT_NAMESPACE
@@ -49,19 +50,23 @@ class Cluster:
         try:
             yield
         except client.ApiException as error:
-            try:
-                message = json.loads(error.body or "")["message"]
-            except (ValueError, KeyError):
-                message = error.reason
-            if error.status == 404:
-                raise KeyError(message) from None
-            if error.status in (401, 403):
-                raise InputError(
-                    f"{self.context} refused: {message}. Log in, or ask for the role noisekit-user."
-                ) from None
-            raise (InputError if error.status in (400, 422) else NoisekitError)(f"{self.context}: {message}") from None
+            raise self._explanation(error) from None
         except urllib3.exceptions.HTTPError as error:
             raise NoisekitError(f"Cannot reach the cluster {self.context}: {getattr(error, 'reason', error)}") from None
+
+    def _explanation(self, error: client.ApiException) -> Exception:
+        """A KeyError for what is not there, since only the caller knows what that means."""
+        try:
+            message = json.loads(error.body or "")["message"]
+        except (ValueError, KeyError):
+            message = error.reason
+        if error.status == HTTPStatus.NOT_FOUND:
+            return KeyError(message)
+        if error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return InputError(f"{self.context} refused: {message}. Log in, or ask for the role noisekit-user.")
+        if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+            return InputError(f"{self.context}: {message}")
+        return NoisekitError(f"{self.context}: {message}")
 
     def _argo(self, verb: str, plural: str, *arguments: Any, **options: Any) -> Object:
         call = getattr(self._custom, f"{verb}_namespaced_custom_object")
@@ -72,9 +77,8 @@ class Cluster:
 
     def _items(self, call: Any, *arguments: str, **options: str) -> list[Object]:
         with self._explained():
-            return json.loads(call(*arguments, **options, _preload_content=False, _request_timeout=TIMEOUT).data)[
-                "items"
-            ]
+            response = call(*arguments, **options, _preload_content=False, _request_timeout=TIMEOUT)
+            return json.loads(response.data)["items"]
 
     @cached_property
     def settings(self) -> Settings:
@@ -104,10 +108,10 @@ class Cluster:
     def workflows(self) -> list[Object]:
         """Newest first."""
         try:
-            found = self._argo("list", "workflows")["items"]
+            workflows = self._argo("list", "workflows")["items"]
         except KeyError:
             raise self._not_deployed() from None
-        return sorted(found, key=lambda each: each["metadata"]["creationTimestamp"], reverse=True)
+        return sorted(workflows, key=lambda workflow: workflow["metadata"]["creationTimestamp"], reverse=True)
 
     def cron_workflows(self, selector: str) -> list[Object]:
         try:
@@ -122,13 +126,15 @@ class Cluster:
             return None
 
     def put_cron_workflow(self, manifest: Object) -> None:
-        if old := self.cron_workflow(name := manifest["metadata"]["name"]):
-            _require_ours(old)
-            annotations = old["metadata"].get("annotations", {}) | manifest["metadata"].get("annotations", {})
-            metadata = old["metadata"] | {"annotations": annotations}
-            self._argo("replace", "cronworkflows", name, old | {"metadata": metadata, "spec": manifest["spec"]})
-        else:
+        name = manifest["metadata"]["name"]
+        old = self.cron_workflow(name)
+        if not old:
             self._argo("create", "cronworkflows", manifest)
+            return
+        _require_ours(old)
+        annotations = old["metadata"].get("annotations", {}) | manifest["metadata"].get("annotations", {})
+        metadata = old["metadata"] | {"annotations": annotations}
+        self._argo("replace", "cronworkflows", name, old | {"metadata": metadata, "spec": manifest["spec"]})
 
     def delete_cron_workflow(self, name: str) -> None:
         """Its workflows stay, so a rerun that is under way finishes."""

@@ -19,8 +19,10 @@ def _slug_of(item: Object) -> str | None:
     """A workflow from the UI's form has no label, only its parameter."""
     if label := item["metadata"].get("labels", {}).get(names.SWEEP_LABEL):
         return label
-    parameters = item["spec"].get("arguments", {}).get("parameters", ())
-    return next((each.get("value") for each in parameters if each["name"] == "sweep"), None)
+    for parameter in item["spec"].get("arguments", {}).get("parameters", ()):
+        if parameter["name"] == "sweep":
+            return parameter.get("value")
+    return None
 
 
 def _is_owned(item: Object, origin: Origin) -> bool:
@@ -28,11 +30,16 @@ def _is_owned(item: Object, origin: Origin) -> bool:
     return made_from is not None and origin.owns(made_from)
 
 
+def _may_be_built_in(item: Object) -> bool:
+    origin = origin_of(item)
+    return origin is None or origin.project == BUILT_IN
+
+
 def _of_one_project(items: list[Object], slug: str) -> list[Object]:
     """The objects that a bare name means."""
     origins = {origin.project: origin for origin in map(origin_of, items) if origin}
     if BUILT_IN in origins:
-        return [item for item in items if (origin_of(item) or origins[BUILT_IN]).project == BUILT_IN]
+        return [item for item in items if _may_be_built_in(item)]
     if len(origins) > 1:
         listed = ", ".join(origin.file for origin in origins.values())
         raise InputError(f"Several projects here have a sweep called {slug}: {listed}. Give the sweep's file.")
@@ -42,29 +49,36 @@ def _of_one_project(items: list[Object], slug: str) -> list[Object]:
 def latest_workflow(cluster: Cluster, sweep: Reference) -> Object:
     """The newest, unless that only waits for an older one. A workflow's own name finds it too."""
     everything = cluster.workflows()
-    named = [each for each in everything if _slug_of(each) == sweep.slug]
+    named = [workflow for workflow in everything if _slug_of(workflow) == sweep.slug]
     if sweep.origin:
-        workflows = [each for each in named if _is_owned(each, sweep.origin)]
+        workflows = [workflow for workflow in named if _is_owned(workflow, sweep.origin)]
     else:
         workflows = _of_one_project(named, sweep.slug)
-        workflows = workflows or [each for each in everything if each["metadata"]["name"] == sweep.slug]
-    if workflows:
-        return next((each for each in workflows if each.get("status", {}).get("phase") == "Running"), workflows[0])
+        if not workflows:
+            workflows = [workflow for workflow in everything if workflow["metadata"]["name"] == sweep.slug]
+    if not workflows:
+        raise _no_workflow(cluster, sweep, named)
+    running = [workflow for workflow in workflows if workflow.get("status", {}).get("phase") == "Running"]
+    return running[0] if running else workflows[0]
+
+
+def _no_workflow(cluster: Cluster, sweep: Reference, namesakes: list[Object]) -> InputError:
     if find_schedule(cluster, sweep):
-        mend = "It is scheduled, and has not fired yet."
-    elif named:
-        name = named[0]["metadata"]["name"]
-        mend = f"Submit it first. The workflow {name} is from another sweep file, or from other settings or labels."
+        advice = "It is scheduled, and has not fired yet."
+    elif namesakes:
+        name = namesakes[0]["metadata"]["name"]
+        advice = f"Submit it first. The workflow {name} is from another sweep file, or from other settings or labels."
     else:
-        mend = "Submit it first."
-    raise InputError(f"The namespace {cluster.namespace} has no workflow of {sweep.file or sweep.slug}. {mend}")
+        advice = "Submit it first."
+    return InputError(f"The namespace {cluster.namespace} has no workflow of {sweep.file or sweep.slug}. {advice}")
 
 
 def find_schedule(cluster: Cluster, sweep: Reference) -> Object | None:
     """A sweep file keeps its schedule when it is edited, so that scheduling it again replaces that."""
     named = cluster.cron_workflows(f"{names.SWEEP_LABEL}={sweep.slug}")
     if sweep.origin is None:
-        return next(iter(_of_one_project(named, sweep.slug)), None)
+        schedules = _of_one_project(named, sweep.slug)
+        return schedules[0] if schedules else None
     for cron in named:
         made_from = origin_of(cron)
         if made_from is None or made_from.project == sweep.origin.project or sweep.origin.owns(made_from):
@@ -77,5 +91,5 @@ def schedule_name(cluster: Cluster, sweep: Reference) -> str:
     if cron := find_schedule(cluster, sweep):
         return cron["metadata"]["name"]
     if sweep.origin and cluster.cron_workflow(sweep.slug):
-        return f"{sweep.slug}-{sweep.origin.project[:6]}".rstrip("-")
+        return f"{sweep.slug}-{sweep.origin.project[: names.PROJECT_CHARACTERS]}".rstrip("-")
     return sweep.slug

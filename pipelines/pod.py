@@ -15,6 +15,15 @@ from noisekit.sweep.run_folder import preparations
 
 PREDICTING = 3  # hundredths of a pod's progress
 MAX_OUTCOME = 600  # characters
+IMAGE_HEADROOM = 1.1  # a pod's scratch space over the size of its images
+SPARE_MIB = 512  # on top of that
+
+
+def _scratch_mib(dataset: Dataset) -> int:
+    """An image that several splits share is on the disk once."""
+    members = [member for split in dataset.manifest.splits.values() for member in split.members]
+    lengths = {member.sha256: member.length for member in members}
+    return math.ceil(IMAGE_HEADROOM * sum(lengths.values()) / 2**20) + SPARE_MIB
 
 
 class Argo(Scheduler):
@@ -33,14 +42,12 @@ class Argo(Scheduler):
         self._write({"outcome": line[:MAX_OUTCOME]})
 
     def planned(self, plan: Plan, dataset: Dataset, runs: list[Run]) -> None:
-        members = [member for split in dataset.manifest.splits.values() for member in split.members]
-        image_bytes = sum({member.sha256: member.length for member in members}.values())
         self._write(
             {
                 "plan": plan.key,
                 "prepare": json.dumps([job.label for job in preparations(dataset.store, plan, runs)]),
                 "runs": json.dumps([run.label for run in runs]),
-                "storage": f"{math.ceil(1.1 * image_bytes / 2**20) + 512}Mi",
+                "storage": f"{_scratch_mib(dataset)}Mi",
             }
         )
 
@@ -54,13 +61,13 @@ class Argo(Scheduler):
     def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
         training = PROGRESS_TOTAL - PREDICTING
         if phase == "train":
-            share = training * done // total
+            percent = training * done // total
         elif phase == "predict":
-            share = training + PREDICTING * done // total
+            percent = training + PREDICTING * done // total
         else:
             return
         path = os.environ.get("ARGO_PROGRESS_FILE")
-        if path and share > self.reported:
-            self.reported = share
+        if path and percent > self.reported:
+            self.reported = percent
             with Path(path).open("a") as file:
-                file.write(f"{share}/{PROGRESS_TOTAL}\n")
+                file.write(f"{percent}/{PROGRESS_TOTAL}\n")

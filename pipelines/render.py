@@ -30,8 +30,12 @@ def to_yaml(manifest: Manifest) -> str:
 
 def _artifact_repository(settings: Settings) -> Manifest:
     server = urlsplit(settings.endpoint or "https://s3.amazonaws.com")
-    s3: Manifest = {"bucket": settings.bucket, "endpoint": server.netloc, "region": settings.region}
-    s3["insecure"] = server.scheme == "http"
+    s3: Manifest = {
+        "bucket": settings.bucket,
+        "endpoint": server.netloc,
+        "region": settings.region,
+        "insecure": server.scheme == "http",
+    }
     if secret := settings.credentials_secret:
         s3["accessKeySecret"] = {"name": secret, "key": names.ACCESS_KEY}
         s3["secretKeySecret"] = {"name": secret, "key": names.SECRET_KEY}
@@ -54,10 +58,11 @@ def render(settings: Settings) -> dict[str, str]:
         "resources": ["workflow-template.yaml"],
         "patches": [{"path": "artifact-repositories.yaml"}],
     }
+    example = cron_workflow(name="demo", slug="demo", sweep="demo", cron="0 2 * * 6", timezone="UTC", max_seeds=5)
     manifests = {
         "kustomization.yaml": component,
         "workflow-template.yaml": workflow_template(settings),
         "artifact-repositories.yaml": _artifact_repository(settings),
-        "cron-workflow.example.yaml": cron_workflow("demo", "demo", "demo", "0 2 * * 6", "UTC", 5),
+        "cron-workflow.example.yaml": example,
     }
     return {name: HEADER + to_yaml(manifest) for name, manifest in manifests.items()}

@@ -65,9 +65,10 @@ class Settings(BaseModel):
 
     def with_tag(self, tag: str) -> "Settings":
         """`tag` applies unless the image already has a tag or a digest."""
-        return (
-            self if ":" in self.image.rpartition("/")[2] else self.model_copy(update={"image": f"{self.image}:{tag}"})
-        )
+        _, _, last_part = self.image.rpartition("/")  # a registry's port has a colon too
+        if ":" in last_part:
+            return self
+        return self.model_copy(update={"image": f"{self.image}:{tag}"})
 
     @property
     def pod_precision(self) -> Precision:

@@ -1,28 +1,26 @@
 """How a sweep's workflow is going, and its logs. Both need only the Kubernetes API."""
 
-import base64
-import gzip
-import json
 import queue
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TypedDict
+
+import msgspec
 
 from noisekit.errors import InputError, NoisekitError
 from noisekit.pipelines import names, ownership
 from noisekit.pipelines.cluster import Cluster, Object
+from noisekit.pipelines.nodes import ENDED, StepNodes, parameters, pods_by_node, steps_of
 from noisekit.pipelines.submit import ui_url
 from noisekit.progress import Progress
 from noisekit.sweep.lookup import Reference
 
-ENDED = ("Succeeded", "Failed", "Error")
 POLL_SECONDS = 3
-NODE_ID = "workflows.argoproj.io/node-id"
+OUTAGE_SECONDS = 300  # without an answer from the API server, before a wait gives up
+LAST_LINES_SECONDS = 60  # for a pod's log to end, once its workflow has
 
 
-class Step(TypedDict):
+class Step(msgspec.Struct, frozen=True):
     step: str  # "plan", a run's label, or "aggregate"
     phase: str
     attempts: int
@@ -32,7 +30,7 @@ class Step(TypedDict):
     detail: str  # why it waits, or how it ended
 
 
-class Status(TypedDict):
+class Status(msgspec.Struct, frozen=True):
     workflow: str
     phase: str
     detail: str
@@ -41,39 +39,59 @@ class Status(TypedDict):
     steps: list[Step]
 
 
-def _parameters(holder: Object | None) -> dict[str, str]:
-    return {each["name"]: each.get("value", "") for each in (holder or {}).get("parameters", ())}
-
-
-def _nodes(workflow: Object) -> dict[str, Object]:
+def status(cluster: Cluster, workflow: Object) -> Status:
+    pods = pods_by_node(cluster, workflow)
+    steps = [_step_status(step, pods) for step in steps_of(workflow)]
+    schedule = _schedule(cluster, workflow)
+    name = workflow["metadata"]["name"]
     state = workflow.get("status", {})
-    packed = state.get("compressedNodes")
-    return json.loads(gzip.decompress(base64.b64decode(packed))) if packed else state.get("nodes", {})
+    return Status(
+        workflow=name,
+        phase=state.get("phase", "Pending"),
+        detail=state.get("message", "") if state else "No Argo controller has taken it up yet.",
+        url=ui_url(cluster, "workflows", name),
+        schedule=schedule,
+        steps=steps,
+    )
 
 
-def _steps(nodes: dict[str, Object]) -> dict[str, tuple[Object, list[Object]]]:
-    """By name, each step's node and those of its attempts, in the order of the work."""
-    steps: dict[str, tuple[Object, list[Object]]] = {}
-    for node in nodes.values():
-        if node["type"] == "Retry":
-            name = _parameters(node.get("inputs")).get("label") or node["templateName"]
-            steps[name] = node, [nodes[child] for child in node.get("children", ()) if nodes[child]["type"] == "Pod"]
+def _step_status(step: StepNodes, pods: dict[str, Object]) -> Step:
+    not_started = {"id": "", "phase": "Pending", "message": step.node.get("message", "")}
+    attempt = step.attempts[-1] if step.attempts else not_started
+    outputs = parameters(attempt.get("outputs"))
+    phase = _phase(step.node, attempt)
+    why_pending = _why_pending(pods.get(attempt["id"], {})) if phase == "Pending" else ""
+    done, _, total = attempt.get("progress", "").partition("/")
+    return Step(
+        step=step.name,
+        phase=phase,
+        attempts=len(step.attempts),
+        percent=int(done) if total == str(names.PROGRESS_TOTAL) else None,
+        box_ap=_ap(outputs, "box-ap"),
+        mask_ap=_ap(outputs, "mask-ap"),
+        detail=why_pending or outputs.get("outcome") or attempt.get("message", ""),
+    )
 
-    def place(name: str) -> tuple[int, int]:
-        node = steps[name][0]
-        index = node["name"].partition("(")[2].partition(":")[0]
-        return ("data", "plan", "run", "aggregate").index(node["templateName"]), -1 if name == "refiner" else int(
-            index or 0
-        )
 
-    return {name: steps[name] for name in sorted(steps, key=place)}
+def _phase(node: Object, last_attempt: Object) -> str:
+    if node["phase"] in ENDED:
+        return node["phase"]
+    if last_attempt["phase"] in ENDED:
+        return "Retrying"
+    return last_attempt["phase"]
+
+
+def _ap(outputs: dict[str, str], name: str) -> float | None:
+    text = outputs.get(name, "none")
+    return None if text == "none" else float(text)
 
 
 def _why_pending(pod: Object) -> str:
     state = pod.get("status", {})
     for condition in state.get("conditions", ()):
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
-            return condition.get("message", "").partition(" preemption:")[0]
+            reason, _, _ = condition.get("message", "").partition(" preemption:")
+            return reason
     for container in [*state.get("initContainerStatuses", ()), *state.get("containerStatuses", ())]:
         waiting = container["state"].get("waiting", {})
         if waiting.get("reason", "PodInitializing") != "PodInitializing":
@@ -81,74 +99,52 @@ def _why_pending(pod: Object) -> str:
     return ""
 
 
-def _pods(cluster: Cluster, workflow: Object) -> dict[str, Object]:
-    return {pod["metadata"]["annotations"][NODE_ID]: pod for pod in cluster.pods(workflow["metadata"]["name"])}
-
-
-def status(cluster: Cluster, workflow: Object) -> Status:
-    pods, steps = _pods(cluster, workflow), []
-    for name, (node, attempts) in _steps(_nodes(workflow)).items():
-        last = attempts[-1] if attempts else {"id": "", "phase": "Pending", "message": node.get("message", "")}
-        outputs = _parameters(last.get("outputs"))
-        phase = node["phase"] if node["phase"] in ENDED else "Retrying" if last["phase"] in ENDED else last["phase"]
-        waiting = _why_pending(pods.get(last["id"], {})) if phase == "Pending" else ""
-        done, _, total = last.get("progress", "").partition("/")
-        box, mask = (
-            None if (text := outputs.get(key, "none")) == "none" else float(text) for key in ("box-ap", "mask-ap")
-        )
-        steps.append(
-            Step(
-                step=name,
-                phase=phase,
-                attempts=len(attempts),
-                percent=int(done) if total == str(names.PROGRESS_TOTAL) else None,
-                box_ap=box,
-                mask_ap=mask,
-                detail=waiting or outputs.get("outcome") or last.get("message", ""),
-            )
-        )
-    metadata, state = workflow["metadata"], workflow.get("status", {})
-    slug = metadata.get("labels", {}).get(names.SWEEP_LABEL)
+def _schedule(cluster: Cluster, workflow: Object) -> str | None:
+    """When the workflow's sweep is rerun, with the time zone."""
+    slug = workflow["metadata"].get("labels", {}).get(names.SWEEP_LABEL)
     origin = ownership.origin_of(workflow)
-    cron = ownership.find_schedule(cluster, Reference(slug, origin=origin)) if slug and origin else None
-    return Status(
-        workflow=metadata["name"],
-        phase=state.get("phase", "Pending"),
-        detail=state.get("message", "") if state else "No Argo controller has taken it up yet.",
-        url=ui_url(cluster, "workflows", metadata["name"]),
-        schedule=" ".join([*cron["spec"]["schedules"], cron["spec"].get("timezone", "")]) if cron else None,
-        steps=steps,
-    )
+    if not (slug and origin):
+        return None
+    cron = ownership.find_schedule(cluster, Reference(slug, origin=origin))
+    if not cron:
+        return None
+    return " ".join([*cron["spec"]["schedules"], cron["spec"].get("timezone", "")])
 
 
 def wait(cluster: Cluster, name: str, timeout: float | None, progress: Progress) -> Status:
     """Poll until a workflow ends. A sweep takes days, so a few minutes without the API server do not end the wait."""
-    started = answered = time.monotonic()
-    said: dict[str, str] = {}
+    started_at = time.monotonic()
+    answered_at = started_at
+    last_lines: dict[str, str] = {}
     while True:
         try:
-            current, answered = status(cluster, cluster.workflow(name)), time.monotonic()
+            current = status(cluster, cluster.workflow(name))
         except NoisekitError as error:
-            if isinstance(error, InputError) or time.monotonic() - answered > 300:
+            if isinstance(error, InputError) or time.monotonic() - answered_at > OUTAGE_SECONDS:
                 raise
         else:
-            for step in current["steps"]:
-                line = f"{step['step']}: {step['phase']}. {step['detail']}".strip()
-                if said.get(step["step"]) != line:
-                    said[step["step"]] = line
-                    progress.note(line)
-            if current["phase"] in ENDED:
+            answered_at = time.monotonic()
+            _note_changes(current.steps, last_lines, progress)
+            if current.phase in ENDED:
                 return current
-        if timeout is not None and time.monotonic() - started > timeout:
+        if timeout is not None and time.monotonic() - started_at > timeout:
             raise NoisekitError(f"{name} has not ended after {timeout:g} s. It goes on; see `noisekit status`.")
         time.sleep(POLL_SECONDS)
 
 
+def _note_changes(steps: list[Step], last_lines: dict[str, str], progress: Progress) -> None:
+    """`last_lines` has what was last said of each step, and is kept up to date."""
+    for step in steps:
+        line = f"{step.step}: {step.phase}. {step.detail}".strip()
+        if last_lines.get(step.step) != line:
+            last_lines[step.step] = line
+            progress.note(line)
+
+
 def logs(cluster: Cluster, workflow: Object, step: str | None, *, follow: bool) -> Iterator[tuple[str, str]]:
     """Each line of each pod that still exists, with the pod's step and attempt. `step` is the start of a name."""
-    seen: set[str] = set()
     lines: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
-    readers: list[threading.Thread] = []
+    readers: dict[str, threading.Thread] = {}  # by node id
 
     def read(title: str, pod: str) -> None:
         try:
@@ -159,26 +155,33 @@ def logs(cluster: Cluster, workflow: Object, step: str | None, *, follow: bool) 
             lines.put((title, f"(no log: {error})"))
 
     while True:
-        pods = _pods(cluster, workflow)
-        for name, (_, attempts) in _steps(_nodes(workflow)).items():
-            for number, attempt in enumerate(attempts if f"{name}-".startswith(f"{step}-" if step else "") else (), 1):
-                if attempt["id"] in pods and attempt["id"] not in seen and attempt["phase"] != "Pending":
-                    seen.add(attempt["id"])
-                    title = f"{name} #{number}" if number > 1 else name
-                    readers.append(
-                        threading.Thread(
-                            target=read, args=(title, pods[attempt["id"]]["metadata"]["name"]), daemon=True
-                        )
-                    )
-                    readers[-1].start()
-                    readers[-1].join(0 if follow else None)
-        ended = not follow or workflow.get("status", {}).get("phase") in ENDED
-        for reader in readers if ended else ():
-            reader.join(60)
-        with suppress(queue.Empty):
-            while True:
-                yield lines.get_nowait()
-        if ended:
+        pods = pods_by_node(cluster, workflow)
+        for title, node_id in _started_attempts(workflow, step):
+            if node_id in pods and node_id not in readers:
+                reader = threading.Thread(target=read, args=(title, pods[node_id]["metadata"]["name"]), daemon=True)
+                readers[node_id] = reader
+                reader.start()
+                if not follow:
+                    reader.join()
+
+        is_last_round = not follow or workflow.get("status", {}).get("phase") in ENDED
+        if is_last_round:
+            for reader in readers.values():
+                reader.join(LAST_LINES_SECONDS)
+        while not lines.empty():
+            yield lines.get()
+        if is_last_round:
             return
         time.sleep(POLL_SECONDS)
         workflow = cluster.workflow(workflow["metadata"]["name"])
+
+
+def _started_attempts(workflow: Object, prefix: str | None) -> Iterator[tuple[str, str]]:
+    """The title and node id of each. A `prefix` picks steps by whole parts of their names."""
+    for step in steps_of(workflow):
+        if prefix and not f"{step.name}-".startswith(f"{prefix}-"):
+            continue
+        for number, attempt in enumerate(step.attempts, 1):
+            if attempt["phase"] != "Pending":
+                title = f"{step.name} #{number}" if number > 1 else step.name
+                yield title, attempt["id"]

@@ -30,6 +30,7 @@ from noisekit.sweep.origin import BUILT_IN, Origin
 USER = 10001  # as in images/Dockerfile
 OUTPUTS = "/tmp/outputs"
 GRACE_SECONDS = 110  # inside a spot machine's two-minute notice
+RETRIES = 3
 RUN_RETRIES = 500  # a backstop: the pod itself gives up after three attempts without progress
 FINAL_STATUSES = [str(error.exit_status) for error in (InputError, DivergedError, IncompleteError)]
 LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
@@ -50,35 +51,46 @@ def _environment(settings: Settings) -> list[m.EnvVar]:
     if settings.endpoint:
         values["AWS_ENDPOINT_URL_S3"] = settings.endpoint
     variables = [m.EnvVar(name=name, value=value) for name, value in values.items()]
-    for key in (names.ACCESS_KEY, names.SECRET_KEY) if settings.credentials_secret else ():
-        secret = m.SecretKeySelector(name=settings.credentials_secret, key=key)
-        variables.append(m.EnvVar(name=key, value_from=m.EnvVarSource(secret_key_ref=secret)))
+    if settings.credentials_secret:
+        for key in (names.ACCESS_KEY, names.SECRET_KEY):
+            secret = m.SecretKeySelector(name=settings.credentials_secret, key=key)
+            variables.append(m.EnvVar(name=key, value_from=m.EnvVarSource(secret_key_ref=secret)))
     return variables
 
 
-def _outputs(**defaults: str) -> list[Any]:
-    """Each has a default, since a pod that is lost writes none."""
+def _outputs(defaults: dict[str, str] | None = None) -> list[Any]:
+    """`outcome`, and a step's other outputs. Each has a default, since a pod that is lost writes none."""
+    defaults = {"outcome": ""} | (defaults or {})
     return [
         Parameter(name=name, value_from=m.ValueFrom(path=f"{OUTPUTS}/{name}", default=default))
-        for key, default in ({"outcome": ""} | defaults).items()
-        for name in [key.replace("_", "-")]
+        for name, default in defaults.items()
     ]
 
 
-def _step(settings: Settings, name: str, arguments: list[str], retries: int, **options: Any) -> Container:
+def _step(
+    settings: Settings,
+    name: str,
+    arguments: list[str],
+    *,
+    retries: int = RETRIES,
+    resources: Manifest | None = None,
+    **options: Any,
+) -> Container:
+    """A container that calls `noisekit step` with `arguments`."""
+    verb, *verb_arguments = arguments
     small = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"memory": settings.memory}}
     return Container(
         name=name,
         image=settings.image,
         command=["noisekit", "step"],
-        args=[arguments[0], "--outputs", OUTPUTS, *arguments[1:]],
+        args=[verb, "--outputs", OUTPUTS, *verb_arguments],
         env=_environment(settings),
         security_context=m.SecurityContext.model_validate(LOCKED_DOWN),
         volume_mounts=[
             m.VolumeMount(name="scratch", mount_path="/tmp"),
             m.VolumeMount(name="shm", mount_path="/dev/shm"),
         ],
-        resources=m.ResourceRequirements.model_validate(options.pop("resources", small)),
+        resources=m.ResourceRequirements.model_validate(resources or small),
         # A deleted pod is an Error and an evicted one a Failure, so the policy takes both and the status decides.
         retry_strategy=m.RetryStrategy(
             limit=m.IntOrString(root=str(retries)),
@@ -92,29 +104,36 @@ def _step(settings: Settings, name: str, arguments: list[str], retries: int, **o
 
 def _plan(settings: Settings) -> Container:
     arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
-    outputs = _outputs(plan="", prepare="[]", runs="[]", storage="1Gi")
-    return _step(settings, "plan", [*arguments, "--", "{{workflow.parameters.sweep}}"], 3, outputs=outputs)
+    arguments += ["--", "{{workflow.parameters.sweep}}"]
+    outputs = _outputs({"plan": "", "prepare": "[]", "runs": "[]", "storage": "1Gi"})
+    return _step(settings, "plan", arguments, outputs=outputs)
 
 
 def _run(settings: Settings) -> Container:
-    gpu = {settings.gpu_resource: "1"} if settings.gpus else {}
-    gpu_taint = [m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule")] if gpu else []
+    gpu = {}
+    tolerations = []
+    if settings.gpus:
+        gpu[settings.gpu_resource] = "1"
+        tolerations.append(m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule"))
+    tolerations += [m.Toleration(**toleration.model_dump()) for toleration in settings.tolerations]
+
     arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.label}}"]
     arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
+    arguments += ["--job", "{{workflow.uid}}", "--retries", "{{retries}}"]
     return _step(
         settings,
         "run",
-        [*arguments, "--job", "{{workflow.uid}}", "--retries", "{{retries}}"],
-        RUN_RETRIES,
+        arguments,
+        retries=RUN_RETRIES,
         inputs=[Parameter(name=name) for name in ("label", "plan", "storage")],
-        outputs=_outputs(box_ap="none", mask_ap="none"),
+        outputs=_outputs({"box-ap": "none", "mask-ap": "none"}),
         resources={
             "requests": {"cpu": str(settings.cpu), "memory": settings.memory, **gpu},
             "limits": {"memory": settings.memory, **gpu},
         },
         pod_spec_patch=_SCRATCH,
         node_selector=settings.node_selector or None,
-        tolerations=gpu_taint + [m.Toleration(**each.model_dump()) for each in settings.tolerations] or None,
+        tolerations=tolerations or None,
         annotations={"workflows.argoproj.io/progress": f"0/{names.PROGRESS_TOTAL}"},
     )
 
@@ -124,14 +143,14 @@ def _aggregate(settings: Settings) -> Container:
     key = settings.key("reports/{{workflow.name}}/")
     report = S3Artifact(name="report", path=f"{OUTPUTS}/report", key=key, archive=NoneArchiveStrategy(), optional=True)
     arguments = ["aggregate", "{{inputs.parameters.plan}}"]
-    return _step(settings, "aggregate", arguments, 3, inputs=[Parameter(name="plan")], outputs=[*_outputs(), report])
+    return _step(settings, "aggregate", arguments, inputs=[Parameter(name="plan")], outputs=[*_outputs(), report])
 
 
 def _data(settings: Settings) -> Container:
     """Not part of a sweep. `noisekit data --pod` makes it a workflow's entry point."""
     arguments = ["data", "--", "{{inputs.parameters.request}}"]
     inputs = [Parameter(name="request"), Parameter(name="storage")]
-    return _step(settings, "data", arguments, 3, inputs=inputs, outputs=_outputs(), pod_spec_patch=_SCRATCH)
+    return _step(settings, "data", arguments, inputs=inputs, outputs=_outputs(), pod_spec_patch=_SCRATCH)
 
 
 def _dag() -> DAG:
@@ -144,11 +163,13 @@ def _dag() -> DAG:
         return f"plan.Succeeded && ({ended})"
 
     # Argo may apply a display name only late, and until then shows the item. So an item is just a label.
-    each = {"label": "{{item}}", "plan": planned("plan"), "storage": planned("storage")}
+    per_item = {"label": "{{item}}", "plan": planned("plan"), "storage": planned("storage")}
     tasks: list[Any] = [
         Task(name="plan", template="plan"),
-        Task(name="prepare", template="run", depends="plan.Succeeded", with_param=planned("prepare"), arguments=each),
-        Task(name="run", template="run", depends=after("prepare"), with_param=planned("runs"), arguments=each),
+        Task(
+            name="prepare", template="run", depends="plan.Succeeded", with_param=planned("prepare"), arguments=per_item
+        ),
+        Task(name="run", template="run", depends=after("prepare"), with_param=planned("runs"), arguments=per_item),
         # A DAG takes its phase from its last task, so this one fails if a run did.
         Task(name="aggregate", template="aggregate", depends=after("run"), arguments={"plan": planned("plan")}),
     ]
@@ -186,15 +207,16 @@ def workflow_template(settings: Settings) -> Manifest:
         templates=[_dag(), _plan(settings), _run(settings), _aggregate(settings), _data(settings)],
     ).to_dict()
     # Hera's `annotations` are the pod's. The UI's label for a node is an annotation of the template.
-    (run,) = (each for each in template["spec"]["templates"] if each["name"] == "run")
+    (run,) = (step for step in template["spec"]["templates"] if step["name"] == "run")
     run["annotations"] = {"workflows.argoproj.io/display-name": "{{inputs.parameters.label}}"}
     return template
 
 
 def _of_sweep(slug: str, sweep: str, max_seeds: int, origin: Origin | None = None) -> dict[str, Any]:
     """The mutex keeps workflows of one sweep from paying for the same runs twice."""
-    is_users = origin is not None and origin.project != BUILT_IN
-    mutex = f"noisekit-{slug}-{origin.project[:6]}" if origin and is_users else f"noisekit-{slug}"
+    mutex = f"noisekit-{slug}"
+    if origin and origin.project != BUILT_IN:
+        mutex += f"-{origin.project[: names.PROJECT_CHARACTERS]}"
     return {
         "labels": {names.SWEEP_LABEL: slug},
         "annotations": {names.ORIGIN_ANNOTATION: msgspec.json.encode(origin).decode()} if origin else None,
@@ -206,13 +228,13 @@ def _of_sweep(slug: str, sweep: str, max_seeds: int, origin: Origin | None = Non
 
 def workflow(slug: str, sweep: str, origin: Origin | None = None) -> Manifest:
     """`sweep` is a built-in name or a key in the store."""
-    return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, 0, origin)).to_dict()
+    return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, max_seeds=0, origin=origin)).to_dict()
 
 
 def data_workflow(name: str, request: str) -> Manifest:
     arguments = {"request": request, "storage": "16Gi"}  # room for the largest, Cityscapes
-    own: Manifest = _of_sweep(name, name, 0) | {"arguments": arguments}
-    return Workflow(generate_name=f"{name}-", entrypoint="data", **own).to_dict()
+    fields: Manifest = _of_sweep(name, name, max_seeds=0) | {"arguments": arguments}
+    return Workflow(generate_name=f"{name}-", entrypoint="data", **fields).to_dict()
 
 
 def cron_workflow(
@@ -228,6 +250,7 @@ def cron_workflow(
         failed_jobs_history_limit=5,
         **_of_sweep(slug, sweep, max_seeds, origin),
     ).to_dict()
+    # The workflows that it starts carry its labels and annotations.
     passed_on = manifest["metadata"].keys() & {"labels", "annotations"}
     manifest["spec"]["workflowMetadata"] = {key: dict(manifest["metadata"][key]) for key in sorted(passed_on)}
     return manifest

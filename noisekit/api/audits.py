@@ -79,7 +79,10 @@ def audit(
     comparison = compare_passes(first, second, min_iou)
     shown = worst_objects(comparison)
     shown_images = [each.image for gallery in shown.values() for each in gallery]
-    photographs = open_images(comparison.missing, shown_images, first.name, images, exif) if images else None
+    photographs = None
+    if images:
+        photographs = open_images(comparison.matched.first, shown_images, first.name, images, exif)
+
     summary, errors = summarise(comparison, acceptance, costing)
     files = audit_files(summary, errors, comparison, shown, photographs, (first.name, second.name))
     folder = out or fresh_folder("audit", files["audit.json"])

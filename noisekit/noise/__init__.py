@@ -33,10 +33,12 @@ def noise_named(name: str) -> type[Noise]:
 
 def make_noise(name: str, level: float, options: Mapping[str, Any] | None = None) -> Noise:
     """`options` are the noise's other fields, as plain data."""
-    kind = noise_named(name)
-    if unknown := set(options or ()) - {field.name for field in fields(kind)[1:]}:
+    noise_type = noise_named(name)
+    options = options or {}
+    known = {field.name for field in fields(noise_type)} - {"level"}
+    if unknown := set(options) - known:
         raise InputError(f"{name} noise takes no {min(unknown)!r}.")
     try:
-        return msgspec.convert({"level": float(level), **(options or {})}, kind, strict=False)
+        return msgspec.convert({"level": float(level), **options}, noise_type, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{name} noise: {error}.") from None

@@ -81,6 +81,7 @@ class Noise(ABC):
 
     @property
     def displaces(self) -> bool:
+        """Whether it moves objects on average."""
         return type(self).expected is not Noise.expected
 
     @property
@@ -89,13 +90,15 @@ class Noise(ABC):
 
 
 def _finished(noise: Noise, objects: Annotations, draws: Draws) -> Annotations:
+    """The objects noised, and then clipped, rounded and measured again."""
     noised = noise.apply(objects, draws)
     if "bbox" in noise.rewrites:
         boxes = clip_boxes(noised.boxes.round(DECIMALS), noised.sizes).round(DECIMALS)
         area = np.where(noised.has_mask, noised.area, box_areas(boxes).round(DECIMALS))
         noised = replace(noised, boxes=boxes, area=area)
     if "segmentation" in noise.rewrites:
-        noised = replace(noised, polygons=noised.polygons.with_xy(noised.polygons.xy.round(DECIMALS)))
+        rounded = noised.polygons.with_xy(noised.polygons.xy.round(DECIMALS))
+        noised = replace(noised, polygons=rounded)
         measured = noised.measured_areas(untangled=noise.untangles).round(DECIMALS)
         noised = replace(noised, area=np.where(noised.has_mask, measured, noised.area))
     return noised

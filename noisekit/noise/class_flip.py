@@ -34,6 +34,9 @@ class ClassFlip(Noise):
 
 
 def flip_classes(labels: Annotations, chance: Floats | float, draws: Draws) -> Annotations:
-    whether, which = draws.uniform("class", labels.position)
-    other = (labels.label + 1 + (which * (len(labels.classes) - 1)).astype(np.int64)) % len(labels.classes)
-    return replace(labels, label=np.where(whether < chance, other, labels.label))
+    """`chance` is for all objects, or (N,) for each."""
+    flip_draw, class_draw = draws.uniform("class", labels.position)
+    classes = len(labels.classes)
+    offset = 1 + (class_draw * (classes - 1)).astype(np.int64)
+    other_class = (labels.label + offset) % classes
+    return replace(labels, label=np.where(flip_draw < chance, other_class, labels.label))

@@ -27,13 +27,17 @@ class Draws:
         """The same from N(0, 1), by Box and Muller's method."""
         high, low = self._halves(purpose, position, index)
         angle = low * (2 * np.pi / 2**32)
-        return np.sqrt(-2 * np.log((high + 0.5) / 2**32)) * np.stack([np.cos(angle), np.sin(angle)])
+        radius = np.sqrt(-2 * np.log((high + 0.5) / 2**32))
+        return radius * np.stack([np.cos(angle), np.sin(angle)])
 
     def _halves(self, purpose: str, position: Ints, index: Ints | int) -> NDArray[np.uint32]:
+        """(2, M) the high and the low half of 64 random bits."""
         key = np.uint64(int(digest([self.seed, self.split, purpose])[:16], 16))
         counter = (position.astype(np.uint64) << np.uint64(32)) + np.asarray(index, np.uint64)
         bits = _splitmix(_splitmix(counter) ^ key)
-        return np.stack([(bits >> np.uint64(32)).astype(np.uint32), bits.astype(np.uint32)])
+        high = (bits >> np.uint64(32)).astype(np.uint32)
+        low = bits.astype(np.uint32)
+        return np.stack([high, low])
 
 
 def _splitmix(counter: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from noisekit.data.annotations import Annotations
+from noisekit.data.polygons import Floats
 from noisekit.noise.base import Noise
 from noisekit.noise.draws import Draws
 
@@ -21,4 +22,10 @@ class Missing(Noise):
     max_level = 0.9
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        return labels.take(draws.uniform("missing", labels.position)[0] >= self.level)
+        return leave_out(labels, self.level, draws)
+
+
+def leave_out(labels: Annotations, chance: Floats | float, draws: Draws) -> Annotations:
+    """`chance` is for all objects, or (N,) for each."""
+    draw, _ = draws.uniform("missing", labels.position)
+    return labels.take(draw >= chance)

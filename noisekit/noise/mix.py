@@ -8,7 +8,7 @@ import numpy as np
 
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco import Field
-from noisekit.data.polygons import Floats
+from noisekit.data.polygons import Floats, Ints
 from noisekit.errors import InputError
 from noisekit.noise.base import Noise
 from noisekit.noise.draws import Draws
@@ -90,10 +90,14 @@ class Mix(Noise):
         pairs = zip(self.annotators, self._noises(), strict=True)
         return [(annotator, noise) for annotator, noise in pairs if annotator.level]
 
+    def _annotator_of(self, labels: Annotations, draws: Draws) -> Ints:
+        """(N,) the number of the annotator who labels each object's image."""
+        draw, _ = draws.uniform("annotator", labels.image)
+        return np.searchsorted(self._shares.cumsum(), draw)
+
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
         for number, noise in enumerate(self._noises()):
-            chance = draws.uniform("annotator", labels.image)[0]
-            rows = np.flatnonzero(np.searchsorted(self._shares.cumsum(), chance) == number)
+            rows = np.flatnonzero(self._annotator_of(labels, draws) == number)
             if noise.level and len(rows):
                 labels = labels.edited(rows, noise.apply(labels.take(rows), draws))
         return labels
@@ -102,4 +106,4 @@ class Mix(Noise):
         """The annotators' mean displacement. Masks stay, since moving them in and out again would lose detail."""
         unmasked = labels.without_masks()
         moved = [noise.expected(unmasked).boxes if noise.level else labels.boxes for noise in self._noises()]
-        return replace(labels, boxes=np.tensordot(self._shares, moved, 1))
+        return replace(labels, boxes=np.tensordot(self._shares, moved, axes=1))

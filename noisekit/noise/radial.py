@@ -40,14 +40,17 @@ class Radial(Noise):
     smooth_from = 1  # a box's corner moves by |N(0, 1)| however small σ is
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        corner, extent = (np.abs(draws.normal(part, labels.position)).T for part in ("corner", "extent"))
-        polygons, index = _vertices(labels)
-        angle, distance = draws.normal("vertex", np.repeat(labels.position, polygons.vertex_counts), index)
+        corner = np.abs(draws.normal("corner", labels.position)).T
+        extent = np.abs(draws.normal("extent", labels.position)).T
+        polygons, vertex_numbers = _vertices(labels)
+        positions = np.repeat(labels.position, polygons.vertex_counts)
+        angle, distance = draws.normal("vertex", positions, vertex_numbers)
         return self._moved(labels, polygons, corner, extent, angle, np.abs(distance))
 
     def expected(self, labels: Annotations) -> Annotations:
+        polygons, _ = _vertices(labels)
         along_mu = MEAN_ABSOLUTE * np.exp(-(np.radians(ANGLE_SPREAD) ** 2) / 2)
-        return self._moved(labels, _vertices(labels)[0], MEAN_ABSOLUTE, MEAN_ABSOLUTE, 0, along_mu)
+        return self._moved(labels, polygons, corner=MEAN_ABSOLUTE, extent=MEAN_ABSOLUTE, angle=0, distance=along_mu)
 
     def _moved(
         self, labels: Annotations, polygons: Polygons, corner: Draw, extent: Draw, angle: Draw, distance: Draw
@@ -55,25 +58,33 @@ class Radial(Noise):
         """`angle` is from N(0, 1), and the other draws from |N(0, 1)|."""
         sigma = self.level
         boxes = np.hstack([labels.boxes[:, :2] - corner, labels.boxes[:, 2:] + sigma * extent])
-        # Rounded, so that float error in a centroid cannot take a vertex off an axis.
-        dx, dy = (polygons.xy - np.repeat(polygons.centroids(), polygons.ring_sizes, axis=0)).round(9).T
-        # Algorithm 1's tests in reverse, since on an axis the last that matches wins.
-        mu = np.select([(dx >= 0) & (dy <= 0), dy <= 0, dx <= 0], [315, 225, 135], 45)
-        theta, distance = np.radians(np.abs(mu + ANGLE_SPREAD * angle)), sigma * distance
-        moved = polygons.xy + np.column_stack([distance * np.cos(theta), distance * np.sin(theta)])
-        clipped = np.clip(moved, 0, np.repeat(labels.sizes, polygons.vertex_counts, axis=0))
+
+        theta = np.radians(np.abs(_quadrant_middles(polygons) + ANGLE_SPREAD * angle))
+        pixels = sigma * distance
+        moved = polygons.xy + np.column_stack([pixels * np.cos(theta), pixels * np.sin(theta)])
+        image_sizes = np.repeat(labels.sizes, polygons.vertex_counts, axis=0)
+        clipped = np.clip(moved, 0, image_sizes)
         return replace(labels.with_masks(polygons.with_xy(clipped)), boxes=boxes)
+
+
+def _quadrant_middles(polygons: Polygons) -> Ints:
+    """(V,) μ for each vertex, in degrees."""
+    centroids = np.repeat(polygons.centroids(), polygons.ring_sizes, axis=0)
+    # Rounded, so that float error in a centroid cannot take a vertex off an axis.
+    dx, dy = (polygons.xy - centroids).round(9).T
+    # Algorithm 1's tests in reverse, since on an axis the last that matches wins.
+    return np.select([(dx >= 0) & (dy <= 0), dy <= 0, dx <= 0], [315, 225, 135], default=45)
 
 
 def _vertices(labels: Annotations) -> tuple[Polygons, Ints]:
     """Each object's vertices, and each vertex's number within its object. RLEs are traced and simplified."""
     rows = labels.rle_rows
-    traced = geometry.from_shapes(shapely.simplify(masks.trace(labels.rles[rows]), TRACE_TOLERANCE))
-    polygons = labels.polygons.put(rows, traced)
-    index = ranges(np.zeros_like(polygons.vertex_counts), polygons.vertex_counts)
+    traced = shapely.simplify(masks.trace(labels.rles[rows]), TRACE_TOLERANCE)
+    polygons = labels.polygons.put(rows, geometry.from_shapes(traced))
+    numbers = ranges(np.zeros_like(polygons.vertex_counts), polygons.vertex_counts)
     starts = starts_of(polygons.vertex_counts)
     for start, end in zip(starts[rows], starts[rows + 1], strict=True):
         # The slit to a hole passes two points twice. Both passes share a draw, so that it stays shut.
-        _, first, same = np.unique(polygons.xy[start:end], axis=0, return_index=True, return_inverse=True)
-        index[start:end] = first[same]
-    return polygons, index
+        _, first_visit, point = np.unique(polygons.xy[start:end], axis=0, return_index=True, return_inverse=True)
+        numbers[start:end] = first_visit[point]
+    return polygons, numbers

@@ -26,6 +26,8 @@ class Relative(Noise):
     max_level = 0.9  # at 1, opposite edges may meet
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        shares = np.vstack([draws.uniform("edges", labels.position, corner) for corner in (0, 1)]).T - 0.5
+        left_top = draws.uniform("edges", labels.position, 0)
+        right_bottom = draws.uniform("edges", labels.position, 1)
+        shares = np.vstack([left_top, right_bottom]).T - 0.5  # (N, 4)
         moves = self.level * shares * np.tile(labels.boxes[:, 2:], 2)
         return replace(labels, boxes=from_corners(corners(labels.boxes) + moves))

@@ -26,4 +26,5 @@ class Simplify(Noise):
     untangles = True
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        return labels.with_shapes(shapely.simplify(shapely.buffer(labels.shapes(), 0), self.level))
+        merged = shapely.buffer(labels.shapes(), 0)  # parts that overlap are simplified as one
+        return labels.with_shapes(shapely.simplify(merged, self.level))

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -15,8 +16,21 @@ from noisekit.data.polygons import Floats
 
 SIDE = 280  # px, for a cell half as wide on a dense screen
 OVERSAMPLE = 2
-CLEAN, NOISED = (0, 229, 255), (255, 196, 0)
+CANVAS_SIDE = SIDE * OVERSAMPLE
+BOX_LINE = 3  # px of the canvas
+MASK_LINE = 5
+ZOOM_OUT = 1.2  # the crop's side over the objects' longer one
+PADDING = 4  # px of the photograph, on top of that
+CLEAN = (0, 229, 255)
+NOISED = (255, 196, 0)
 GROUND = (60, 60, 60)
+
+
+class _Square(NamedTuple):
+    """The part of a photograph that is shown, in its pixels."""
+
+    origin: Floats  # (2,) the top left corner
+    side: float
 
 
 def draw_crop(
@@ -27,26 +41,51 @@ def draw_crop(
 ) -> bytes:
     """A JPEG that has room for all the objects given. Those in `framed` are not drawn."""
     layers = [(labels, colour) for labels, colour in ((clean, CLEAN), (noised, NOISED)) if labels]
-    bounds = np.vstack([corners(labels.boxes) for labels in (*framed, *(labels for labels, _ in layers))])
-    low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
-    span = 1.2 * (high - low).max() + 4
-    origin, side = (low + high - span) / 2, SIDE * OVERSAMPLE
-    image = PIL.Image.new("RGB", (1, 1), GROUND) if pixels is None else PIL.Image.fromarray(pixels)
-    canvas = image.transform(
-        (side, side),
-        PIL.Image.Transform.EXTENT,
-        (*origin.tolist(), *(origin + span).tolist()),
-        PIL.Image.Resampling.BICUBIC,
-        fillcolor=GROUND,
-    )
+    drawn = [labels for labels, _ in layers]
+    square = _square_around([*framed, *drawn])
+    canvas = _enlarged(pixels, square)
+
     pen = PIL.ImageDraw.Draw(canvas)
     for labels, colour in layers:
-        box = corners(labels.boxes)[0][[0, 1, 2, 1, 2, 3, 0, 3, 0, 1]].reshape(-1, 2)
-        for line, width in [(box, 3), *((ring, 5) for ring in _boundary(labels))]:
-            pen.line(((line - origin) * side / span).ravel().tolist(), fill=colour, width=width, joint="curve")
+        pen.line(_on_canvas(_box_ring(labels), square), fill=colour, width=BOX_LINE, joint="curve")
+        for ring in _boundary(labels):
+            pen.line(_on_canvas(ring, square), fill=colour, width=MASK_LINE, joint="curve")
+
     buffer = io.BytesIO()
     canvas.reduce(OVERSAMPLE).save(buffer, "JPEG", quality=88, subsampling=0)
     return buffer.getvalue()
+
+
+def _square_around(objects: Sequence[Annotations]) -> _Square:
+    bounds = np.vstack([corners(labels.boxes) for labels in objects])
+    low = bounds[:, :2].min(axis=0)
+    high = bounds[:, 2:].max(axis=0)
+    side = ZOOM_OUT * (high - low).max() + PADDING
+    return _Square(origin=(low + high - side) / 2, side=side)
+
+
+def _enlarged(pixels: NDArray[np.uint8] | None, square: _Square) -> PIL.Image.Image:
+    """Without a photograph, a plain ground."""
+    image = PIL.Image.new("RGB", (1, 1), GROUND) if pixels is None else PIL.Image.fromarray(pixels)
+    far_corner = square.origin + square.side
+    return image.transform(
+        (CANVAS_SIDE, CANVAS_SIDE),
+        PIL.Image.Transform.EXTENT,
+        (*square.origin.tolist(), *far_corner.tolist()),
+        PIL.Image.Resampling.BICUBIC,
+        fillcolor=GROUND,
+    )
+
+
+def _on_canvas(points: Floats, square: _Square) -> list[float]:
+    """(P, 2) points of the photograph, as x, y, x, y and so on."""
+    return ((points - square.origin) * CANVAS_SIDE / square.side).ravel().tolist()
+
+
+def _box_ring(labels: Annotations) -> Floats:
+    """(5, 2) the way around one object's box."""
+    left, top, right, bottom = corners(labels.boxes)[0]
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)])
 
 
 def _boundary(labels: Annotations) -> list[Floats]:

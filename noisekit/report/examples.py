@@ -27,14 +27,27 @@ class Example:
         return f"{clean.classes[clean.label[0]]}, {SIZES[clean.size_bins[0]]} ({width:.0f} × {height:.0f} px)"
 
     def iou(self, level: float) -> float | None:
-        return float(box_iou(self.clean.boxes, own.boxes)[0]) if (own := self.by_level[level]) else None
+        noised = self.by_level[level]
+        if not noised:
+            return None
+        return float(box_iou(self.clean.boxes, noised.boxes)[0])
 
     def draw_crop(self, level: float) -> bytes:
-        return draw_crop(self.pixels, self.clean, self.by_level[level] if level else None, [*self.by_level.values()])
+        """Every level's crop shows the same part of the photograph."""
+        noised = self.by_level[level] if level else None
+        return draw_crop(self.pixels, self.clean, noised, framed=list(self.by_level.values()))
 
 
 def choose(labels: Annotations) -> list[int]:
     """The object of middling area in each size bin, preferring those with masks."""
-    eligible = ~labels.crowd & (labels.has_mask | (not labels.is_segmented))
-    bins = [np.flatnonzero(eligible & (labels.size_bins == size)) for size in range(len(SIZES))]
-    return [int(rows[np.argsort(labels.area[rows], kind="stable")[len(rows) // 2]]) for rows in bins if len(rows)]
+    eligible = ~labels.crowd
+    if labels.is_segmented:
+        eligible &= labels.has_mask
+
+    chosen = []
+    for size in range(len(SIZES)):
+        rows = np.flatnonzero(eligible & (labels.size_bins == size))
+        if len(rows):
+            by_area = rows[np.argsort(labels.area[rows], kind="stable")]
+            chosen.append(int(by_area[len(rows) // 2]))
+    return chosen

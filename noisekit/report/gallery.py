@@ -1,4 +1,4 @@
-"""Pictures of single objects, as two sets of labels have them."""
+"""Close-ups of single objects, as two sets of labels have them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -26,15 +26,26 @@ class Shown(NamedTuple):
         return int(self.either.image[0])
 
 
+class Cell(NamedTuple):
+    """What the `gallery` macro shows of one object."""
+
+    file: str
+    caption: str
+    note: str
+
+
 def cells(
-    prefix: str, objects: Iterable[Shown], pictures: dict[int, ImageSource], files: dict[str, bytes]
-) -> list[tuple[str, str, str]]:
-    """Each object's file, caption and note, for the `gallery` macro. Its photograph is added to `files`."""
-    found = []
+    prefix: str, objects: Iterable[Shown], photographs: dict[int, ImageSource], files: dict[str, bytes]
+) -> list[Cell]:
+    """A cell for each object. Its close-up is added to `files`."""
+    gallery = []
     for number, shown in enumerate(objects, 1):
-        labels, picture = shown.either, pictures.get(shown.image)
-        files[name := f"{prefix}-{number}.jpg"] = draw_crop(
-            picture.pixels() if picture else None, shown.good, shown.doubtful
-        )
-        found.append((name, labels.images[shown.image].file_name, f"{labels.classes[labels.label[0]]} · {shown.note}"))
-    return found
+        photograph = photographs.get(shown.image)
+        pixels = photograph.pixels() if photograph else None
+        file = f"{prefix}-{number}.jpg"
+        files[file] = draw_crop(pixels, shown.good, shown.doubtful)
+
+        labels = shown.either
+        class_name = labels.classes[labels.label[0]]
+        gallery.append(Cell(file, labels.images[shown.image].file_name, f"{class_name} · {shown.note}"))
+    return gallery

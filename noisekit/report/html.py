@@ -23,7 +23,10 @@ def render(template: str, **values: Any) -> bytes:
 
 
 def _fixed(value: float | None, places: int = 3) -> str:
-    return "–" if value is None else f"{round(value, places) + 0:.{places}f}".replace("-", "−")
+    if value is None:
+        return "–"
+    rounded = round(value, places) + 0  # adding 0 turns -0.0 into 0.0
+    return f"{rounded:.{places}f}".replace("-", "−")
 
 
 def chart_files(sections: Iterable[Iterable[Chart]]) -> dict[str, bytes]:

@@ -5,9 +5,9 @@ import pytest
 
 from noisekit import __version__
 from noisekit.errors import InputError
+from noisekit.pipelines.cron import check_schedule
 from noisekit.pipelines.render import render
 from noisekit.pipelines.settings import Settings, load_settings
-from noisekit.pipelines.submit import check_schedule
 from noisekit.pipelines.workflow import workflow_template
 
 OVERLAYS = Path(__file__).parents[2] / "k8s" / "overlays"

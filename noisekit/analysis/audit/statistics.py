@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import TypedDict
 
+import msgspec
 import numpy as np
 
 from noisekit.analysis.audit.pairs import Comparison, Pairs
 from noisekit.data.annotations import SIZES, Annotations
-from noisekit.data.polygons import Bools, Floats
-from noisekit.noise.replay import Errors
+from noisekit.data.polygons import Bools
 
-KEPT_ERRORS = 5000  # objects, for `replay`
+Selector = Callable[[Annotations], Bools]
 
 
 class BoxErrors(TypedDict):
@@ -30,7 +30,7 @@ class MaskErrors(TypedDict):
     distance: float  # the mean distance between the two outlines
 
 
-class Figures(TypedDict):
+class Figures(msgspec.Struct, frozen=True):
     objects: int  # in the reference: the sum of the next three
     pairs: int
     relabelled: int
@@ -40,8 +40,34 @@ class Figures(TypedDict):
     mask: MaskErrors | None
 
 
+class Confusion(msgspec.Struct, frozen=True):
+    """How many objects of one class the other pass put in another."""
+
+    reference_class: str = msgspec.field(name="from")
+    other_class: str = msgspec.field(name="to")
+    objects: int
+
+
+class Breakdown(msgspec.Struct, frozen=True):
+    """The `Figures` overall, and by the reference's sizes and classes."""
+
+    images: int
+    unshared_images: list[int]  # of each pass
+    objects: int
+    pairs: int
+    relabelled: int
+    missing: int
+    extra: int
+    box: BoxErrors | None
+    mask: MaskErrors | None
+    by_size: dict[str, Figures]
+    by_class: dict[str, Figures]
+    confusions: list[Confusion]  # the commonest first
+
+
 def box_errors(pairs: Pairs, chosen: Bools) -> BoxErrors | None:
-    if not len(edges := pairs.edges[chosen]):
+    edges = pairs.edges[chosen]
+    if not len(edges):
         return None
     median, p99 = np.percentile(np.abs(edges), [50, 99]).tolist()
     return BoxErrors(
@@ -54,80 +80,66 @@ def box_errors(pairs: Pairs, chosen: Bools) -> BoxErrors | None:
 
 
 def mask_errors(pairs: Pairs, chosen: Bools) -> MaskErrors | None:
-    iou, bias, distance = pairs.masks[:, chosen & ~np.isnan(pairs.masks[0])]
-    if not len(iou):
+    rows = np.flatnonzero(chosen & pairs.have_masks)
+    if not len(rows):
         return None
+    bias = pairs.masks.bias[rows]
     return MaskErrors(
-        pairs=len(iou),
-        mean_iou=float(iou.mean()),
+        pairs=len(rows),
+        mean_iou=float(pairs.masks.iou[rows].mean()),
         bias=float(bias.mean()),
         spread=float(bias.std()),
-        distance=float(distance.mean()),
+        distance=float(pairs.masks.distance[rows].mean()),
     )
 
 
-def of_size(size: str) -> Callable[[Annotations], Bools]:
+def of_size(size: str) -> Selector:
     """`size` is one of SIZES, or "all"."""
-    return lambda labels: labels.size_bins == SIZES.index(size) if size in SIZES else np.ones(len(labels), bool)
+    if size in SIZES:
+        return lambda labels: labels.size_bins == SIZES.index(size)
+    return lambda labels: np.ones(len(labels), bool)
 
 
-def figures(comparison: Comparison, choose: Callable[[Annotations], Bools]) -> Figures:
-    chosen = choose(comparison.matched.first)
-    pairs, relabelled, missing, extra = (
-        int(choose(labels).sum())
-        for labels in (comparison.matched.first, comparison.relabelled.first, comparison.missing, comparison.extra)
-    )
+def of_class(number: int) -> Selector:
+    return lambda labels: labels.label == number
+
+
+def figures(comparison: Comparison, select: Selector) -> Figures:
+    chosen = select(comparison.matched.first)
+    pairs = int(chosen.sum())
+    relabelled = int(select(comparison.relabelled.first).sum())
+    missing = int(select(comparison.missing).sum())
     return Figures(
         objects=pairs + relabelled + missing,
         pairs=pairs,
         relabelled=relabelled,
         missing=missing,
-        extra=extra,
+        extra=int(select(comparison.extra).sum()),
         box=box_errors(comparison.matched, chosen),
         mask=mask_errors(comparison.matched, chosen),
     )
 
 
-def breakdown(comparison: Comparison) -> dict[str, Any]:
-    """The figures overall, and by the reference's sizes and classes."""
-    classes, relabelled = comparison.missing.classes, comparison.relabelled
-
-    def of_class(number: int) -> Callable[[Annotations], Bools]:
-        return lambda labels: labels.label == number
-
-    groups = {
-        "by_size": {size: figures(comparison, of_size(size)) for size in SIZES},
-        "by_class": {name: figures(comparison, of_class(number)) for number, name in enumerate(classes)},
-    }
-    swaps = Counter(zip(relabelled.first.label.tolist(), relabelled.second.label.tolist(), strict=True))
-    return {
-        "images": len(comparison.missing.images),
-        "unshared_images": list(comparison.unshared_images),
-        **figures(comparison, of_size("all")),
-        **{
-            key: {name: own for name, own in rows.items() if own["objects"] or own["extra"]}
-            for key, rows in groups.items()
-        },
-        "confusions": [
-            {"from": classes[a], "to": classes[b], "objects": count} for (a, b), count in swaps.most_common()
-        ],
-    }
-
-
-def errors_of(comparison: Comparison) -> Errors:
-    """What `replay` draws from."""
-
-    def some(rows: Floats) -> list[Any]:
-        return rows[np.sort(np.random.RandomState(0).permutation(len(rows))[:KEPT_ERRORS])].round(2).tolist()
-
-    pairs = comparison.matched
-    matched = np.hstack([pairs.first.boxes[:, 2:], pairs.edges, pairs.masks[1:].T])
-    fates = [
-        np.hstack([labels.boxes[:, 2:], np.tile(fate, (len(labels), 1))])
-        for labels, fate in ((pairs.first, (0, 0)), (comparison.missing, (1, 0)), (comparison.relabelled.first, (0, 1)))
-    ]
-    kept: list[Any] = [(*row[:6], None, None) if np.isnan(row[6]) else tuple(row) for row in some(matched)]
-    return Errors(
-        tuple(kept),
-        tuple((width, height, bool(lost), bool(renamed)) for width, height, lost, renamed in some(np.vstack(fates))),
+def breakdown(comparison: Comparison) -> Breakdown:
+    reference = comparison.matched.first
+    overall = figures(comparison, of_size("all"))
+    by_size = {size: figures(comparison, of_size(size)) for size in SIZES}
+    by_class = {name: figures(comparison, of_class(number)) for number, name in enumerate(reference.classes)}
+    return Breakdown(
+        images=len(reference.images),
+        unshared_images=list(comparison.unshared_images),
+        **msgspec.structs.asdict(overall),
+        by_size=_without_empty(by_size),
+        by_class=_without_empty(by_class),
+        confusions=_confusions(comparison.relabelled),
     )
+
+
+def _without_empty(groups: dict[str, Figures]) -> dict[str, Figures]:
+    return {name: group for name, group in groups.items() if group.objects or group.extra}
+
+
+def _confusions(relabelled: Pairs) -> list[Confusion]:
+    classes = relabelled.first.classes
+    counts = Counter(zip(relabelled.first.label.tolist(), relabelled.second.label.tolist(), strict=True))
+    return [Confusion(classes[before], classes[after], count) for (before, after), count in counts.most_common()]

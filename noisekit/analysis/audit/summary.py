@@ -1,24 +1,36 @@
 """All that an audit finds."""
 
-from typing import Any
+import msgspec
 
 from noisekit.analysis.audit import sheet, statistics, words
-from noisekit.analysis.audit.cost import Costing
-from noisekit.analysis.audit.nearest import nearest
+from noisekit.analysis.audit.cost import Cost, Costing
+from noisekit.analysis.audit.nearest import Nearest, nearest_noise
 from noisekit.analysis.audit.pairs import Comparison
+from noisekit.analysis.audit.replayed import errors_of
 from noisekit.noise.replay import Errors
+
+
+class Summary(statistics.Breakdown, frozen=True):
+    nearest: Nearest
+    cost: Cost | None
+    verdict: sheet.Verdict | None
+    findings: list[str]  # the first is the headline
 
 
 def summarise(
     comparison: Comparison, acceptance: sheet.Sheet | None, costing: Costing | None
-) -> tuple[dict[str, Any], Errors]:
+) -> tuple[Summary, Errors]:
     """What the command prints, and the errors that `replay` draws from."""
-    errors = statistics.errors_of(comparison)
-    likeness = nearest(comparison)
-    summary = statistics.breakdown(comparison) | {
-        "nearest": likeness,
-        "cost": costing(errors, likeness) if costing and errors.matched else None,
-        "verdict": sheet.judge(acceptance, comparison) if acceptance else None,
-    }
-    summary["findings"] = words.findings(summary)
+    errors = errors_of(comparison)
+    nearest = nearest_noise(comparison)
+    breakdown = statistics.breakdown(comparison)
+    cost = costing(errors, nearest) if costing and errors.matched else None
+    verdict = sheet.judge(acceptance, comparison) if acceptance else None
+    summary = Summary(
+        **msgspec.structs.asdict(breakdown),
+        nearest=nearest,
+        cost=cost,
+        verdict=verdict,
+        findings=words.findings(breakdown, nearest, cost, verdict),
+    )
     return summary, errors

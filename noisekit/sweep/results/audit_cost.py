@@ -18,11 +18,12 @@ def by_sweep(store: Store, plan: Plan) -> cost.Costing:
         raise InputError(f"The sweep {plan.name} has no finished run at level 0. Run it first.")
     noise = plan.noise_at(0)
 
-    def costing(errors: Errors, likeness: Nearest) -> cost.Cost:
-        of_bias = cost.cost(scorer.test.labels, map(scorer.detections, clean_runs), errors)
+    def costing(errors: Errors, nearest: Nearest) -> cost.Cost:
+        clean_models = map(scorer.detections, clean_runs)
+        of_bias = cost.cost_of_bias(scorer.test.labels, clean_models, errors)
         is_replay = isinstance(noise, Replay) and noise.errors == errors
         curves = forecasting.forecast_curves(scorer, collected.noisy) if plan.forecast_levels else []
         forecasts = [result for curve in curves for result in curve.results]
-        return cost.with_sweep(of_bias, collected.study.results, forecasts, noise, likeness, is_replay)
+        return cost.with_sweep(of_bias, collected.study.results, forecasts, noise, nearest, is_replay)
 
     return costing
