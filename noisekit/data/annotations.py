@@ -15,6 +15,7 @@ from noisekit.data.polygons import Bools, Floats, Ints, Polygons
 
 SIZES = ("small", "medium", "large")
 SIZE_LIMITS = (32**2, 96**2)  # COCO's, in pixels of area
+_COLUMNS = ("image", "label", "boxes", "area", "crowd", "rles", "position")  # the arrays with a row for each object
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ def corners(boxes: Floats) -> Floats:
 
 
 def from_corners(bounds: Floats) -> Floats:
+    """(N, 4) left, top, right, bottom as x, y, width, height."""
     return np.hstack([bounds[:, :2], bounds[:, 2:] - bounds[:, :2]])
 
 
@@ -38,13 +40,17 @@ def box_areas(boxes: Floats) -> Floats:
 
 
 def clip_boxes(boxes: Floats, sizes: Floats) -> Floats:
+    """(N, 4) boxes cut at the borders of their images, whose (N, 2) widths and heights are `sizes`."""
     return from_corners(np.clip(corners(boxes), 0, np.tile(sizes, 2)))
 
 
 def box_overlaps(first: Floats, second: Floats) -> Floats:
     """(N,) the area that each box shares with its partner."""
-    a, b = corners(first), corners(second)
-    return np.clip(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0, None).prod(axis=1)
+    first_corners = corners(first)
+    second_corners = corners(second)
+    top_left = np.maximum(first_corners[:, :2], second_corners[:, :2])
+    bottom_right = np.minimum(first_corners[:, 2:], second_corners[:, 2:])
+    return np.clip(bottom_right - top_left, 0, None).prod(axis=1)
 
 
 def box_iou(first: Floats, second: Floats, crowd: Bools | bool = False) -> Floats:
@@ -76,7 +82,9 @@ class Annotations:
     def sizes(self) -> Floats:
         """(N, 2) width and height of each object's image."""
         images = [self.images[index] for index in self.image.tolist()]
-        return np.array([[image.width for image in images], [image.height for image in images]], np.float64).T
+        widths = [image.width for image in images]
+        heights = [image.height for image in images]
+        return np.array([widths, heights], np.float64).T
 
     @cached_property
     def rle_rows(self) -> Ints:
@@ -112,7 +120,8 @@ class Annotations:
         """A copy in which the objects at `rows` are as in `other`, which has them in order, or has left some out."""
         if len(other) == len(rows):
             return self.put(rows, other)
-        stays, kept = np.isin(self.position[rows], other.position), np.ones(len(self), bool)
+        stays = np.isin(self.position[rows], other.position)
+        kept = np.ones(len(self), bool)
         kept[rows[~stays]] = False
         return self.put(rows[stays], other).take(kept)
 
@@ -124,12 +133,14 @@ class Annotations:
         """Only some images, and the objects in them."""
         kept = self.take(keep[self.image])
         images = tuple(self.images[index] for index in np.flatnonzero(keep))
-        return replace(kept, images=images, image=(np.cumsum(keep) - 1)[kept.image])
+        new_index = np.cumsum(keep) - 1
+        return replace(kept, images=images, image=new_index[kept.image])
 
     def with_classes(self, classes: Sequence[str]) -> Self:
         """Only the objects of `classes`, numbered in that order."""
         numbers = {name: number for number, name in enumerate(classes)}
-        label = np.array([numbers.get(name, -1) for name in self.classes], np.int64)[self.label]
+        new_label = np.array([numbers.get(name, -1) for name in self.classes], np.int64)
+        label = new_label[self.label]
         return replace(self, classes=tuple(classes), label=label).take(label >= 0)
 
     def with_used_classes(self) -> Self:
@@ -141,9 +152,11 @@ class Annotations:
 
     def with_masks(self, outlines: Polygons) -> Self:
         """A copy with new masks, one for each object. Objects that were RLE are RLE again."""
-        rows, rles = self.rle_rows, self.rles.copy()
+        rows = self.rle_rows
+        rles = self.rles.copy()
         rles[rows] = masks.draw_all(outlines.take(rows), self.sizes[rows])
-        return replace(self, polygons=outlines.put(rows, Polygons.empty(len(rows))), rles=rles)
+        polygons = outlines.put(rows, Polygons.empty(len(rows)))
+        return replace(self, polygons=polygons, rles=rles)
 
     def with_shapes(self, shapes: geometry.Shapes) -> Self:
         """The same from (N,) shapes. An object whose new shape has no area keeps its mask."""
@@ -162,13 +175,15 @@ class Annotations:
 
     def drawn(self) -> NDArray[np.object_]:
         """(N,) every mask as an RLE, or None."""
-        rles, rows = self.rles.copy(), np.flatnonzero(self.polygons.ring_counts)
+        rows = np.flatnonzero(self.polygons.ring_counts)
+        rles = self.rles.copy()
         rles[rows] = masks.draw_all(self.polygons.take(rows), self.sizes[rows])
         return rles
 
     def outlines(self) -> Polygons:
         """Every mask as polygons, with RLEs traced."""
-        return self.polygons.put(self.rle_rows, geometry.from_shapes(masks.trace(self.rles[self.rle_rows])))
+        traced = masks.trace(self.rles[self.rle_rows])
+        return self.polygons.put(self.rle_rows, geometry.from_shapes(traced))
 
     def segmentations(self) -> list[Any]:
         """COCO's `segmentation` of each object."""
@@ -194,10 +209,8 @@ class Annotations:
         """Covers what the labels say, and not how a file spelt it: ids, file names and extra keys are out."""
         sizes = [(image.width, image.height) for image in self.images]
         content = hashlib.sha256(msgspec.json.encode([sizes, self.classes, self.rles.tolist()], order="sorted"))
-        rings = self.polygons.ring_counts, self.polygons.ring_sizes, self.polygons.xy
-        for column in (self.image, self.label, self.boxes, self.area.round(2), self.crowd, *rings):
-            content.update(np.ascontiguousarray(column + 0.0, "<f8").data)
+        object_columns = (self.image, self.label, self.boxes, self.area.round(2), self.crowd)
+        ring_columns = (self.polygons.ring_counts, self.polygons.ring_sizes, self.polygons.xy)
+        for column in object_columns + ring_columns:
+            content.update(np.ascontiguousarray(column + 0.0, "<f8").data)  # adding 0 turns -0.0 into 0.0
         return content.hexdigest()
-
-
-_COLUMNS = ("image", "label", "boxes", "area", "crowd", "rles", "position")

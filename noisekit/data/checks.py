@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from noisekit.data.annotations import Annotations, box_areas, box_iou, clip_boxes
+from noisekit.data.annotations import SIZES, Annotations, box_areas, box_iou, clip_boxes
 from noisekit.data.polygons import Bools
 
 FEW_OBJECTS = 30
 MAX_DETECTIONS = 100  # COCO scores this many for each image and class, and the recipes predict no more
+MAX_CLASSES_NAMED = 20  # in a message
+FAR_IOU = 0.5  # between an object's box and the box around its mask
 
 
 def lacks_area(labels: Annotations) -> Bools:
@@ -15,28 +17,34 @@ def lacks_area(labels: Annotations) -> Bools:
 
 
 def oddities(labels: Annotations) -> dict[str, int]:
+    """How often each oddity occurs, for those that do."""
     objects = labels.take(~labels.crowd)
-    astray = objects.has_mask & (box_iou(objects.boxes, objects.mask_boxes()) < 0.5)
+    far_from_mask = objects.has_mask & (box_iou(objects.boxes, objects.mask_boxes()) < FAR_IOU)
+    without_mask = (~objects.has_mask).sum() if objects.is_segmented else 0
+    overfull_images = np.bincount(objects.image) > MAX_DETECTIONS
     counts = {
-        "boxes that lie far from their masks (IoU under 0.5)": astray.sum(),
+        f"boxes that lie far from their masks (IoU under {FAR_IOU})": far_from_mask.sum(),
         "boxes without area in the image": lacks_area(objects).sum(),
-        "objects without a mask, which count for boxes only": (~objects.has_mask).sum() * objects.is_segmented,
-        f"images with over {MAX_DETECTIONS} objects, not all of which can be found": (
-            np.bincount(objects.image) > MAX_DETECTIONS
-        ).sum(),
+        "objects without a mask, which count for boxes only": without_mask,
+        f"images with over {MAX_DETECTIONS} objects, not all of which can be found": overfull_images.sum(),
     }
     return {what: int(count) for what, count in counts.items() if count}
 
 
 def rare_classes(labels: Annotations) -> list[str]:
     """A line on the classes that have too few objects to test on, if there are some."""
-    few = [f"{name} ({sum(sizes)})" for name, sizes in size_counts(labels).items() if sum(sizes) < FEW_OBJECTS]
-    listed = ", ".join(few[:20]) + (f" and {len(few) - 20} more" if len(few) > 20 else "")
-    return [f"classes with under {FEW_OBJECTS} objects, too few for a slope to mean much: {listed}"] if few else []
+    rare = [f"{name} ({sum(sizes)})" for name, sizes in size_counts(labels).items() if sum(sizes) < FEW_OBJECTS]
+    if not rare:
+        return []
+    listed = ", ".join(rare[:MAX_CLASSES_NAMED])
+    if len(rare) > MAX_CLASSES_NAMED:
+        listed += f" and {len(rare) - MAX_CLASSES_NAMED} more"
+    return [f"classes with under {FEW_OBJECTS} objects, too few for a slope to mean much: {listed}"]
 
 
 def size_counts(labels: Annotations) -> dict[str, list[int]]:
     """For each class, its small, medium and large objects. Crowds are not counted."""
-    counts = np.zeros((len(labels.classes), 3), int)
-    np.add.at(counts, (labels.label[~labels.crowd], labels.size_bins[~labels.crowd]), 1)
+    counted = ~labels.crowd
+    counts = np.zeros((len(labels.classes), len(SIZES)), int)
+    np.add.at(counts, (labels.label[counted], labels.size_bins[counted]), 1)
     return dict(zip(labels.classes, counts.tolist(), strict=True))

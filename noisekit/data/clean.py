@@ -5,50 +5,69 @@ from typing import Any
 
 import msgspec
 
-from noisekit.data.coco import CocoFile, shapes_of
-from noisekit.data.records import id_key
+from noisekit.data.coco_reading import CocoFile
+from noisekit.data.coco_writing import RAW_FIELDS, geometry_fields
+from noisekit.data.records import Id, Record, id_key
 
-Record = dict[str, Any]
-
-
-def _ids(old: Iterable[Any], lowest: int) -> list[int]:
-    """The old ids if they will do, since results files refer to them, or else new ones from 1."""
-    keys = [id_key(value) if isinstance(value, int | float | str) else None for value in old]
-    whole = [int(key) for key in keys if isinstance(key, int | float) and key == int(key) and lowest <= key < 2**53]
-    return whole if len(set(whole)) == len(keys) else list(range(1, len(keys) + 1))
-
-
-def _first_records(raw: msgspec.Raw, index: dict[Any, int]) -> list[Record]:
-    """For each image or class, the first record that describes it."""
-    found: dict[int, Record] = {}
-    for record in msgspec.json.decode(raw):
-        found.setdefault(index[id_key(record["id"])], record)
-    return [found[number] for number in range(len(found))]
+ID_LIMIT = 2**53  # from here on, a tool that reads numbers as doubles confuses ids
 
 
 def clean_coco(file: CocoFile) -> bytes:
-    labels = file.labels
-    images = _first_records(file.sections["images"], file.image_index)
-    image_ids = _ids((record["id"] for record in images), 0)
-    for record, number, image in zip(images, image_ids, labels.images, strict=True):
-        record |= vars(image) | {"id": number, "file_name": image.file_name.replace("\\", "/")}
-    classes = _first_records(file.sections["categories"], file.class_index)
-    class_ids = _ids((record["id"] for record in classes), 0)
-    for record, number, name in zip(classes, class_ids, labels.classes, strict=True):
-        record |= {"id": number, "name": name}
+    images = _images(file)
+    categories = _categories(file)
+    objects = _objects(file, [image["id"] for image in images], [category["id"] for category in categories])
+    sections = {"images": images, "categories": categories, "annotations": objects}
+    return msgspec.json.encode({"info": {}, "licenses": [], **file.sections, **sections}) + b"\n"
 
-    fields = msgspec.json.Decoder(dict[str, msgspec.Raw])
-    old_ids = map(file.object_id, labels.position.tolist())
-    ids, objects = iter(_ids(old_ids, 1)), []  # pycocotools never matches an id of 0
-    for chunk in labels.chunks():
-        columns = (column.tolist() for column in (chunk.position, chunk.image, chunk.label, chunk.crowd))
-        for position, image, label, crowd, shape in zip(*columns, shapes_of(chunk), strict=True):
-            own = {
+
+def _images(file: CocoFile) -> list[Record]:
+    records = _first_records(file.sections["images"], file.image_index)
+    ids = _clean_ids((record["id"] for record in records), lowest=0)
+    for record, image_id, image in zip(records, ids, file.labels.images, strict=True):
+        record |= vars(image)
+        record |= {"id": image_id, "file_name": image.file_name.replace("\\", "/")}
+    return records
+
+
+def _categories(file: CocoFile) -> list[Record]:
+    records = _first_records(file.sections["categories"], file.class_index)
+    ids = _clean_ids((record["id"] for record in records), lowest=0)
+    for record, category_id, name in zip(records, ids, file.labels.classes, strict=True):
+        record |= {"id": category_id, "name": name}
+    return records
+
+
+def _objects(file: CocoFile, image_ids: list[int], category_ids: list[int]) -> list[msgspec.Raw]:
+    old_ids = map(file.object_id, file.labels.position.tolist())
+    ids = iter(_clean_ids(old_ids, lowest=1))  # pycocotools never matches an id of 0
+    objects = []
+    for chunk in file.labels.chunks():
+        columns = [column.tolist() for column in (chunk.position, chunk.image, chunk.label, chunk.crowd)]
+        for position, image, label, crowd, geometry in zip(*columns, geometry_fields(chunk), strict=True):
+            original = RAW_FIELDS.decode(file.records[position])
+            cleaned = {
                 "id": next(ids),
                 "image_id": image_ids[image],
-                "category_id": class_ids[label],
+                "category_id": category_ids[label],
                 "iscrowd": int(crowd),
             }
-            objects.append(msgspec.Raw(msgspec.json.encode(fields.decode(file.records[position]) | own | shape)))
-    sections = {"images": images, "categories": classes, "annotations": objects}
-    return msgspec.json.encode({"info": {}, "licenses": [], **file.sections, **sections}) + b"\n"
+            objects.append(msgspec.Raw(msgspec.json.encode(original | cleaned | geometry)))
+    return objects
+
+
+def _first_records(section: msgspec.Raw, index: dict[Id, int]) -> list[Record]:
+    """For each image or class, the first record that describes it."""
+    first: dict[int, Record] = {}
+    for record in msgspec.json.decode(section):
+        first.setdefault(index[id_key(record["id"])], record)
+    return [first[number] for number in range(len(first))]
+
+
+def _clean_ids(old_ids: Iterable[Any], lowest: int) -> list[int]:
+    """The old ids if they will do, since results files refer to them, or else new ones from 1."""
+    keys = [id_key(value) if isinstance(value, int | float | str) else None for value in old_ids]
+    numbers = [key for key in keys if isinstance(key, int | float)]
+    usable = [int(number) for number in numbers if number == int(number) and lowest <= number < ID_LIMIT]
+    if len(set(usable)) == len(keys):
+        return usable
+    return list(range(1, len(keys) + 1))

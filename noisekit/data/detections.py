@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from noisekit.data import masks
 from noisekit.data.annotations import ImageInfo
-from noisekit.data.coco import CocoFile, class_name, look_up, read_box
+from noisekit.data.coco_reading import CocoFile, class_name, look_up, read_box
 from noisekit.data.image_files import match_files
 from noisekit.data.polygons import Bools, Floats, Ints
-from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
+from noisekit.data.records import Coordinate, Id, Record, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import clip_rings
 from noisekit.errors import InputError
 from noisekit.files import read_input
+
+Row = tuple[int, int, list[float], float, masks.Rle | None]  # image, label, box, score, mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,9 @@ class Detections:
     rles: NDArray[np.object_]  # (N,) an Rle or None
 
     @classmethod
-    def from_rows(cls, rows: list[tuple[int, int, list[float], float, masks.Rle | None]]) -> "Detections":
-        image, label, boxes, scores, rles = zip(*rows, strict=True) if rows else [()] * 5
+    def from_rows(cls, rows: list[Row]) -> "Detections":
+        columns = zip(*rows, strict=True) if rows else [(), (), (), (), ()]
+        image, label, boxes, scores, rles = columns
         return cls(
             np.array(image, np.int64),
             np.array(label, np.int64),
@@ -41,16 +44,18 @@ class Detections:
         )
 
     def take(self, rows: Ints | Bools) -> "Detections":
-        return Detections(*(column[rows] for column in vars(self).values()))
+        return Detections(self.image[rows], self.label[rows], self.boxes[rows], self.scores[rows], self.rles[rows])
 
-    def to_results(self) -> list[dict[str, Any]]:
+    def to_results(self) -> list[Record]:
         """COCO results, with the ids that `encode_coco` gives."""
-        columns = self.image + 1, self.label + 1, self.boxes, self.scores, self.rles
-        return [
-            {"image_id": image, "category_id": label, "bbox": box, "score": score}
-            | ({"segmentation": rle} if rle else {})
-            for image, label, box, score, rle in zip(*(column.tolist() for column in columns), strict=True)
-        ]
+        columns = [column.tolist() for column in (self.image + 1, self.label + 1, self.boxes, self.scores, self.rles)]
+        results = []
+        for image_id, category_id, box, score, rle in zip(*columns, strict=True):
+            result = {"image_id": image_id, "category_id": category_id, "bbox": box, "score": score}
+            if rle:
+                result["segmentation"] = rle
+            results.append(result)
+        return results
 
 
 class _ResultRecord(msgspec.Struct, gc=False):
@@ -74,30 +79,27 @@ class _Wrapped(msgspec.Struct):
     categories: list[_Named] = []
 
 
+class _LabelOrResult(msgspec.Struct, gc=False):
+    """Just enough of an object to tell which of the two it is."""
+
+    image_id: Any
+    category_id: Any
+    score: Any = msgspec.UNSET
+
+
+class _LabelsOrResults(msgspec.Struct):
+    annotations: list[_LabelOrResult]
+
+
+class _Indexes(NamedTuple):
+    """The labels' image or class for each of a results file's ids."""
+
+    images: dict[Id, int]
+    classes: dict[Id, int]
+
+
 def read_results(path: Path, truth: CocoFile) -> Detections:
     return parse_results(read_input(path), str(path), truth, by_name=True)
-
-
-def _by_names(document: _Wrapped, truth: CocoFile) -> tuple[dict[Id, int], dict[Id, int]]:
-    """The labels' image and class for each of the ids that a results file explains itself."""
-    images = {image.file_name: index for index, image in enumerate(truth.labels.images)}
-    classes = {name: index for index, name in enumerate(truth.labels.classes)}
-    listed = [ImageInfo(each.file_name or "", 1, 1) for each in document.images]
-    names = zip(document.images, match_files(listed, images, truth.name, optional=True)[0], strict=True)
-    return (
-        {id_key(each.id): images[name] for each, name in names if name},
-        {id_key(each.id): classes[name] for each in document.categories if (name := class_name(each.name)) in classes},
-    )
-
-
-def _image_index(records: list[_ResultRecord], truth: CocoFile) -> dict[Id, int]:
-    """Ultralytics gives a file's stem for an id. Such results show it by ids that the labels lack, or by a name."""
-    by_stem = {id_key(PureWindowsPath(image.file_name).stem): index for index, image in enumerate(truth.labels.images)}
-    names = {id_key(key): name for key, name in {record.image_id: record.file_name for record in records}.items()}
-    if len(by_stem) < len(truth.labels.images) or not names.keys() <= by_stem.keys():
-        return truth.image_index
-    named = all(name and id_key(PureWindowsPath(name).stem) == key for key, name in names.items())
-    return by_stem if named or not names.keys() <= truth.image_index.keys() else truth.image_index
 
 
 def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = False) -> Detections:
@@ -105,33 +107,95 @@ def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = Fa
 
     With `by_name`, such an object's own `images` and `categories`, where they name the labels', say what its ids mean.
     """
+    document = _decode_results(data, name)
+    named = _indexes_by_name(document, truth) if by_name else _Indexes({}, {})
+    image_index = named.images or _image_index(document.annotations, truth)
+    class_index = named.classes or truth.class_index
+    among_images = f"images of {truth.name}"
+    among_classes = f"categories of {truth.name}"
+    rows = []
+    for number, record in enumerate(document.annotations):
+        try:
+            image = look_up(image_index, record.image_id, "image_id", among_images)
+            label = look_up(class_index, record.category_id, "category_id", among_classes)
+            box, rle = _box_and_mask(record, truth.labels.images[image])
+        except ValueError as error:
+            raise InputError(f"{name}: result {number}: {error}.") from None
+        rows.append((image, label, box, record.score, rle))
+    return Detections.from_rows(rows)
+
+
+def _decode_results(data: bytes, name: str) -> _Wrapped:
     shape: Any = list[_ResultRecord] | _Wrapped
     try:
         document = decode(data, shape, name)
-    except InputError as error:
-        if "field `score`" in str(error):
+    except InputError:
+        if _has_objects_without_score(data):
             raise InputError(f"{name} has objects without a score, like labels. Give a model's results here.") from None
         raise
-    rows, records = [], document.annotations if isinstance(document, _Wrapped) else document
-    images, classes = _by_names(document, truth) if by_name and isinstance(document, _Wrapped) else ({}, {})
-    image_index, class_index = images or _image_index(records, truth), classes or truth.class_index
-    among_images, among_classes = f"images of {truth.name}", f"categories of {truth.name}"
-    for number, record in enumerate(records):
-        try:
-            index = look_up(image_index, record.image_id, "image_id", among_images)
-            label = look_up(class_index, record.category_id, "category_id", among_classes)
-            image, rle = truth.labels.images[index], None
-            if isinstance(record.segmentation, RleRecord):
-                rle = read_rle(record.segmentation, image)
-            elif record.segmentation:
-                rings = clip_rings(read_rings(record.segmentation)[0], image.width, image.height)
-                rle = masks.draw(rings, image.width, image.height)
-            if not (record.bbox or rle):
-                raise ValueError("it has neither a bbox nor a segmentation. Give it one, or remove it")
-            box = read_box(record.bbox)
-            if rle and not box[2] * box[3] > 0:
-                box = masks.rle_boxes([rle])[0].tolist()
-        except ValueError as error:
-            raise InputError(f"{name}: result {number}: {error}.") from None
-        rows.append((index, label, box, record.score, rle))
-    return Detections.from_rows(rows)
+    return document if isinstance(document, _Wrapped) else _Wrapped(document)
+
+
+def _has_objects_without_score(data: bytes) -> bool:
+    shape: Any = list[_LabelOrResult] | _LabelsOrResults
+    try:
+        document = msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+    records = document.annotations if isinstance(document, _LabelsOrResults) else document
+    return any(record.score is msgspec.UNSET for record in records)
+
+
+def _box_and_mask(record: _ResultRecord, image: ImageInfo) -> tuple[list[float], masks.Rle | None]:
+    """A box that is missing or has no area is taken from the mask. Raises ValueError."""
+    rle = None
+    if isinstance(record.segmentation, RleRecord):
+        rle = read_rle(record.segmentation, image)
+    elif record.segmentation:
+        rings, _ = read_rings(record.segmentation)
+        rle = masks.draw(clip_rings(rings, image.width, image.height), image.width, image.height)
+    if not (record.bbox or rle):
+        raise ValueError("it has neither a bbox nor a segmentation. Give it one, or remove it")
+    box = read_box(record.bbox)
+    _, _, width, height = box
+    if rle and not width * height > 0:  # so written, it holds for NaN too
+        box = masks.rle_boxes([rle])[0].tolist()
+    return box, rle
+
+
+def _indexes_by_name(document: _Wrapped, truth: CocoFile) -> _Indexes:
+    """For the ids that a results file explains itself, in its own `images` and `categories`."""
+    indexes = _Indexes({}, {})
+    if document.images:
+        image_by_name = {image.file_name: index for index, image in enumerate(truth.labels.images)}
+        listed = [ImageInfo(record.file_name or "", 1, 1) for record in document.images]
+        file_names, _ = match_files(listed, image_by_name, truth.name, optional=True)
+        for record, file_name in zip(document.images, file_names, strict=True):
+            if file_name:
+                indexes.images[id_key(record.id)] = image_by_name[file_name]
+    label_by_name = {name: label for label, name in enumerate(truth.labels.classes)}
+    for record in document.categories:
+        name = class_name(record.name)
+        if name in label_by_name:
+            indexes.classes[id_key(record.id)] = label_by_name[name]
+    return indexes
+
+
+def _stem_id(file_name: str) -> Id:
+    return id_key(PureWindowsPath(file_name).stem)
+
+
+def _image_index(records: list[_ResultRecord], truth: CocoFile) -> dict[Id, int]:
+    """Ultralytics gives a file's stem for an id. Such results show it by ids that the labels lack, or by a name."""
+    by_stem = {_stem_id(image.file_name): index for index, image in enumerate(truth.labels.images)}
+    as_written = {record.image_id: record.file_name for record in records}
+    file_names = {id_key(image_id): file_name for image_id, file_name in as_written.items()}
+    stems_are_distinct = len(by_stem) == len(truth.labels.images)
+    ids_are_stems = file_names.keys() <= by_stem.keys()
+    if not (stems_are_distinct and ids_are_stems):
+        return truth.image_index
+    names_agree = all(file_name and _stem_id(file_name) == image_id for image_id, file_name in file_names.items())
+    labels_have_ids = file_names.keys() <= truth.image_index.keys()
+    if names_agree or not labels_have_ids:
+        return by_stem
+    return truth.image_index

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
 import numpy as np
@@ -22,6 +22,30 @@ from noisekit.errors import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".jp2")
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000")
+
+# EXIF's orientations
+ORIENTATIONS = range(1, 9)
+UPRIGHT = 1
+SIDEWAYS = range(5, 9)  # a viewer swaps the width and the height
+
+
+class Header(NamedTuple):
+    """An image's size as its file stores it, and its EXIF orientation."""
+
+    width: int
+    height: int
+    orientation: int
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        """Width and height as a viewer shows the image."""
+        if self.orientation in SIDEWAYS:
+            return self.height, self.width
+        return self.width, self.height
 
 
 class ImageSource(Protocol):
@@ -62,63 +86,62 @@ def decode_pixels(data: bytes, *, turn: bool) -> NDArray[np.uint8]:
     if image.mode.startswith(("I", "F")):
         # Deep images seldom fill their type's range, and Pillow would clip them at 255.
         grey = np.nan_to_num(np.asarray(image, np.float32))
-        image = PIL.Image.fromarray(((grey - grey.min()) * (255 / (np.ptp(grey) or 1))).round().astype(np.uint8))
+        scale = 255 / (np.ptp(grey) or 1)
+        stretched = (grey - grey.min()) * scale
+        image = PIL.Image.fromarray(stretched.round().astype(np.uint8))
     return np.asarray(image.convert("RGB"))
 
 
-def inspect(data: bytes, name: str, *, whole: bool = True) -> tuple[int, int, int]:
-    """The stored width, height and EXIF orientation of an image file, which must decode, if `whole` to its end."""
+def inspect(data: bytes, name: str, *, whole: bool = True) -> Header:
+    """The header of an image file, which must decode, if `whole` to its end."""
     try:
         with PIL.Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            (width, height), orientation = image.size, image.getexif().get(ExifTags.Base.Orientation, 1)
+            width, height = image.size
+            orientation = image.getexif().get(ExifTags.Base.Orientation, UPRIGHT)
             if whole:
                 image.draft(None, (1, 1))  # a JPEG is then read whole, but decoded small
                 image.load()
     except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
         cause = "unknown format" if isinstance(error, PIL.UnidentifiedImageError) else error
         raise InputError(f"{name}: cannot decode this image ({cause}). Replace it, or remove its entry.") from None
-    return width, height, orientation if orientation in range(1, 9) else 1
+    if orientation not in ORIENTATIONS:
+        orientation = UPRIGHT
+    return Header(width, height, orientation)
 
 
 def upright_size(data: bytes, name: str) -> tuple[int, int]:
     """Width and height as a viewer shows the image."""
-    width, height, orientation = inspect(data, name, whole=False)
-    return (height, width) if orientation > 4 else (width, height)
+    return inspect(data, name, whole=False).upright_size
 
 
-def needs_turn(image: ImageInfo, stored: tuple[int, int, int], rule: ExifRule, where: str) -> bool:
+def needs_turn(image: ImageInfo, header: Header, rule: ExifRule, where: str) -> bool:
     """Whether labels were drawn after the EXIF rotation: under `auto`, the size that they state decides."""
-    width, height, orientation = stored
-    sizes = {False: (width, height)}
-    if orientation != 1:
-        sizes[True] = (height, width) if orientation > 4 else (width, height)
-        if rule != "auto":
-            del sizes[rule == "ignore"]
-    fitting = [turn for turn, size in sizes.items() if size == (image.width, image.height)]
-    if not fitting:
-        actual = "x".join(map(str, next(iter(sizes.values()))))
+    may_be_turned = header.orientation != UPRIGHT and rule != "ignore"
+    must_be_turned = header.orientation != UPRIGHT and rule == "apply"
+    listed_size = (image.width, image.height)
+    fits_as_stored = not must_be_turned and listed_size == header.stored_size
+    fits_turned = may_be_turned and listed_size == header.upright_size
+    if not (fits_as_stored or fits_turned):
+        width, height = header.upright_size if must_be_turned else header.stored_size
+        actual = f"{width}x{height}"
         raise InputError(
             f"{where}: {image.file_name!r} is listed as {image.width}x{image.height}, but the file is {actual}. "
             "Use the images that were labelled, or export the labels at this size."
         )
-    if len(fitting) > 1:
+    if fits_as_stored and fits_turned:
         raise InputError(
             f"{where}: {image.file_name!r} has an EXIF rotation that keeps its size, so it is unclear which way up "
             "it was labelled. Set dataset.exif, or --exif, to 'apply' if your tool showed it upright, else to 'ignore'."
         )
-    return fitting[0]
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    return tuple(part for part in parts if part not in ("", ".", ".."))
+    return fits_turned
 
 
 def locate(images: Sequence[ImageInfo], files: Iterable[str], folder: str) -> list[str]:
-    found, errors = match_files(images, files, folder)
+    """The file of each image, all of which must be there."""
+    matched, errors = match_files(images, files, folder)
     if errors:
         raise InputError(errors[0])
-    return list(filter(None, found))
+    return [file for file in matched if file]
 
 
 def match_files(
@@ -129,33 +152,62 @@ def match_files(
     A name may have more or fewer leading folders than the file; the longest shared ending wins. An `optional`
     image may be missing.
     """
-    by_base = defaultdict(list)
-    for file in files:
-        parts = _parts(file)
-        by_base[parts[-1:]].append((parts, file))
-
-    def matches(name: str) -> list[str]:
-        wanted, ranked = _parts(name), defaultdict(list)
-        for parts, file in by_base.get(wanted[-1:], ()):
-            shared = min(len(parts), len(wanted))
-            if parts[-shared:] == wanted[-shared:]:
-                ranked[shared, -len(parts) if shared == len(parts) else -np.inf].append(file)
-        return ranked[max(ranked)] if ranked else []
-
-    found = [matches(image.file_name) or matches(unquote(image.file_name)) for image in images]
+    index = _FileIndex(files)
+    names = [image.file_name for image in images]
+    matches = [index.best_matches(name) or index.best_matches(unquote(name)) for name in names]
+    missing = [name for name, candidates in zip(names, matches, strict=True) if not candidates]
     errors = []
-    if missing := [image.file_name for image, files in zip(images, found, strict=True) if not (files or optional)]:
+    if missing and not optional:
         errors.append(
             f"{folder}: {len(missing)} of {len(images)} images are missing, such as {missing[0]!r}. "
             "Point `images` at the folder that holds them, or remove their entries."
         )
-    named_by: dict[str, str] = {}
-    for image, (file, *others) in ((image, files) for image, files in zip(images, found, strict=True) if files):
+    errors += _ambiguities(names, matches, folder)
+    matched = [candidates[0] if len(candidates) == 1 else None for candidates in matches]
+    return matched, errors
+
+
+def _path_parts(name: str) -> tuple[str, ...]:
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", ".", ".."))
+
+
+class _FileIndex:
+    """A folder's files, to be found by the endings of their paths."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        self.by_base_name: dict[tuple[str, ...], list[tuple[tuple[str, ...], str]]] = defaultdict(list)
+        for file in files:
+            parts = _path_parts(file)
+            self.by_base_name[parts[-1:]].append((parts, file))
+
+    def best_matches(self, name: str) -> list[str]:
+        """The files that share the longest ending with a name. Of those, one whose whole path is shared wins."""
+        wanted = _path_parts(name)
+        by_rank = defaultdict(list)
+        for parts, file in self.by_base_name.get(wanted[-1:], ()):
+            shared = min(len(parts), len(wanted))
+            if parts[-shared:] == wanted[-shared:]:
+                is_whole_path = shared == len(parts)
+                rank = (shared, is_whole_path)
+                by_rank[rank].append(file)
+        return by_rank[max(by_rank)] if by_rank else []
+
+
+def _ambiguities(names: list[str], matches: list[list[str]], folder: str) -> list[str]:
+    """An error for each name that fits several files, or a file that another name has led to."""
+    errors = []
+    first_names: dict[str, str] = {}  # by file
+    for name, candidates in zip(names, matches, strict=True):
+        if not candidates:
+            continue
+        file, *others = candidates
         if others:
-            errors.append(f"{folder}: {image.file_name!r} may be {file!r} or {others[0]!r}. Give its folder too.")
-        elif _parts(first := named_by.setdefault(file, image.file_name)) != _parts(image.file_name):
+            errors.append(f"{folder}: {name!r} may be {file!r} or {others[0]!r}. Give its folder too.")
+            continue
+        first = first_names.setdefault(file, name)
+        if _path_parts(first) != _path_parts(name):
             errors.append(
-                f"{folder}: {first!r} and {image.file_name!r} both lead to {file!r}. "
-                "Point `images` at the folder above theirs."
+                f"{folder}: {first!r} and {name!r} both lead to {file!r}. Point `images` at the folder above theirs."
             )
-    return [files[0] if len(files) == 1 else None for files in found], errors
+    return errors

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -36,12 +36,13 @@ def compress(counts: list[int] | str, height: int, width: int) -> Rle:
 
 def encode_patch(pixels: NDArray[np.bool_], x: int, y: int, width: int, height: int) -> Rle:
     """A mask that is empty outside the patch whose top-left pixel is (x, y)."""
-    strip = np.zeros((pixels.shape[1], height), bool)
-    strip[:, y : y + len(pixels)] = pixels.T
-    changes = np.flatnonzero(np.diff(strip.ravel(), prepend=False, append=False)) + x * height
-    return compress(
-        np.diff(changes[changes < width * height], prepend=0, append=width * height).tolist(), height, width
-    )
+    patch_height, patch_width = pixels.shape
+    columns = np.zeros((patch_width, height), bool)  # an RLE runs down each column in turn
+    columns[:, y : y + patch_height] = pixels.T
+    run_ends = np.flatnonzero(np.diff(columns.ravel(), prepend=False, append=False)) + x * height
+    pixel_count = width * height
+    runs = np.diff(run_ends[run_ends < pixel_count], prepend=0, append=pixel_count)
+    return compress(runs.tolist(), height, width)
 
 
 def draw(rings: Sequence[Sequence[float]], width: int, height: int) -> Rle:
@@ -58,7 +59,8 @@ def _drawn(rings: Sequence[Sequence[float]], width: int, height: int) -> Any:
 
 def draw_all(polygons: Polygons, sizes: Floats) -> list[Rle]:
     """Each object, on an image of its own (N, 2) width and height."""
-    return [draw(rings, *size) for rings, size in zip(polygons.to_lists(), sizes.astype(int).tolist(), strict=True)]
+    objects = zip(polygons.to_lists(), sizes.astype(int).tolist(), strict=True)
+    return [draw(rings, width, height) for rings, (width, height) in objects]
 
 
 def rle_areas(rles: Collection[Any]) -> Floats:
@@ -71,8 +73,10 @@ def rle_boxes(rles: Collection[Any]) -> Floats:
 
 def rle_ious(first: Collection[Any], second: Collection[Any], crowd: Iterable[bool] | None = None) -> Floats:
     """(N,) the IoU of each mask with its partner, as `box_iou` has it."""
-    pairs = zip(first, second, repeat(False) if crowd is None else crowd, strict=False)
-    return np.array([coco_mask.iou([one], [other], [is_crowd])[0][0] for one, other, is_crowd in pairs], np.float64)
+    crowds = repeat(False) if crowd is None else crowd
+    pairs = zip(first, second, crowds, strict=False)
+    ious = [coco_mask.iou([mask], [partner], [is_crowd])[0][0] for mask, partner, is_crowd in pairs]
+    return np.array(ious, np.float64)
 
 
 def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
@@ -80,37 +84,60 @@ def polygon_areas(polygons: Polygons, sizes: Floats) -> Floats:
     areas = polygons.shoelace_areas()
     tangled = np.flatnonzero(~is_plain(polygons) & (polygons.ring_counts > 0))
     objects = zip(polygons.take(tangled).to_lists(), sizes[tangled].astype(int).tolist(), strict=True)
-    areas[tangled] = rle_areas([_drawn(rings, *size) for rings, size in objects])
+    areas[tangled] = rle_areas([_drawn(rings, width, height) for rings, (width, height) in objects])
     return areas
 
 
 def trace(rles: Collection[Any]) -> Shapes:
     """(N,) shapes that, drawn again, give the masks' own pixels. Outlines run midway between pixel centres."""
-    shapes, rles = np.full(len(rles), shapely.Polygon(), object), list(rles)
+    rles = list(rles)
+    shapes = np.full(len(rles), shapely.Polygon(), object)
     boxes = rle_boxes(rles).astype(int)
-    drawn = np.flatnonzero(boxes[:, 2])
-    for start in range(0, len(drawn), TRACED_AT_ONCE):
-        rows = drawn[start : start + TRACED_AT_ONCE]
+    not_empty = np.flatnonzero(boxes[:, 2])
+    for start in range(0, len(not_empty), TRACED_AT_ONCE):
+        rows = not_empty[start : start + TRACED_AT_ONCE]
         shapes[rows] = _shapes([_contours(rles[row], *boxes[row]) for row in rows])
     return shapes
 
 
-def _contours(rle: Rle, x: int, y: int, width: int, height: int) -> tuple[Floats, Ints, Ints]:
-    """Points, the size of each closed ring, and the number of rings in each part."""
+class _Contours(NamedTuple):
+    """One mask's P parts, made of R closed rings, made of V points."""
+
+    points: Floats  # (V, 2)
+    ring_sizes: Ints  # (R,) points in each ring
+    part_sizes: Ints  # (P,) rings in each part
+
+
+def _contours(rle: Rle, x: int, y: int, width: int, height: int) -> _Contours:
+    """Of a mask that lies in the given box."""
     from contourpy import contour_generator
 
-    pixels = np.zeros((height + 2, width + 2))
-    pixels[1:-1, 1:-1] = decode(rle)[y : y + height, x : x + width]
-    contours: Any = contour_generator(z=pixels, fill_type="ChunkCombinedOffsetOffset").filled(0.5, 2)
-    (points,), (rings,), (parts,) = contours
-    return points + np.array([x - 0.5, y - 0.5]), rings[1:] - rings[:-1], parts[1:] - parts[:-1]
+    padded = np.zeros((height + 2, width + 2))
+    padded[1:-1, 1:-1] = decode(rle)[y : y + height, x : x + width]
+    filled: Any = contour_generator(z=padded, fill_type="ChunkCombinedOffsetOffset").filled(0.5, 2)
+    (points,), (ring_starts,), (part_starts,) = filled  # of the only chunk
+    first_pixel_centre = np.array([x - 0.5, y - 0.5])
+    return _Contours(
+        points=points + first_pixel_centre,
+        ring_sizes=ring_starts[1:] - ring_starts[:-1],
+        part_sizes=part_starts[1:] - part_starts[:-1],
+    )
 
 
-def _shapes(contours: list[tuple[Floats, Ints, Ints]]) -> Shapes:
-    """Without the points that lie on a straight line."""
-    points, ring_sizes, part_sizes = map(np.concatenate, zip(*contours, strict=True))
-    rings, steps = starts_of(ring_sizes), np.diff(points, axis=0)
-    turns = np.r_[True, steps[:-1, 0] * steps[1:, 1] != steps[:-1, 1] * steps[1:, 0], True]
-    turns[rings[:-1]] = turns[rings[1:] - 1] = True
-    offsets = starts_of(turns)[rings], starts_of(part_sizes), starts_of(np.array([len(own[2]) for own in contours]))
-    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points[turns], offsets)
+def _shapes(traced: list[_Contours]) -> Shapes:
+    """A shape for each mask, without the points that lie on a straight line."""
+    points = np.concatenate([contours.points for contours in traced])
+    ring_starts = starts_of(np.concatenate([contours.ring_sizes for contours in traced]))
+    part_starts = starts_of(np.concatenate([contours.part_sizes for contours in traced]))
+    mask_starts = starts_of(np.array([len(contours.part_sizes) for contours in traced]))
+
+    steps = np.diff(points, axis=0)
+    step_in = steps[:-1]
+    step_out = steps[1:]
+    turns = step_in[:, 0] * step_out[:, 1] != step_in[:, 1] * step_out[:, 0]
+    keep = np.r_[True, turns, True]
+    keep[ring_starts[:-1]] = True  # a ring's first point
+    keep[ring_starts[1:] - 1] = True  # and its last
+    kept_ring_starts = starts_of(keep)[ring_starts]
+    offsets = (kept_ring_starts, part_starts, mask_starts)
+    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points[keep], offsets)

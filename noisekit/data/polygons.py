@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,18 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
 def partners(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """Every pair of an index into `first` and one into `second` whose keys are equal, in order."""
     order = np.argsort(second, kind="stable")
-    starts, ends = (np.searchsorted(second[order], first, side) for side in ("left", "right"))
-    return np.repeat(np.arange(len(first)), ends - starts), order[ranges(starts, ends - starts)]
+    sorted_keys = second[order]
+    starts = np.searchsorted(sorted_keys, first, "left")
+    counts = np.searchsorted(sorted_keys, first, "right") - starts
+    return np.repeat(np.arange(len(first)), counts), order[ranges(starts, counts)]
+
+
+class _Edges(NamedTuple):
+    """The edge from each vertex to the next, relative to its ring's first vertex."""
+
+    start: Floats  # (V, 2)
+    end: Floats  # (V, 2)
+    cross: Floats  # (V,) the cross product of the two
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +57,16 @@ class Polygons:
     @classmethod
     def from_lists(cls, objects: Iterable[Sequence[list[float]]]) -> Self:
         """From COCO's form: for each object, its rings as [x0, y0, x1, y1, ...]."""
-        flat, sizes, counts = array("d"), [], []
+        coordinates = array("d")
+        ring_sizes = []
+        ring_counts = []
         for rings in objects:
-            counts.append(len(rings))
+            ring_counts.append(len(rings))
             for ring in rings:
-                flat.fromlist(ring)
-                sizes.append(len(ring) // 2)
-        return cls(np.frombuffer(flat).reshape(-1, 2), np.array(sizes, np.int64), np.array(counts, np.int64))
+                coordinates.fromlist(ring)
+                ring_sizes.append(len(ring) // 2)
+        xy = np.frombuffer(coordinates).reshape(-1, 2)
+        return cls(xy, np.array(ring_sizes, np.int64), np.array(ring_counts, np.int64))
 
     @classmethod
     def empty(cls, objects: int) -> Self:
@@ -89,8 +102,9 @@ class Polygons:
 
     def take(self, rows: Ints) -> "Polygons":
         rings = ranges(self.object_starts[rows], self.ring_counts[rows])
-        sizes = self.ring_sizes[rings]
-        return Polygons(self.xy.take(ranges(self.ring_starts[rings], sizes), axis=0), sizes, self.ring_counts[rows])
+        ring_sizes = self.ring_sizes[rings]
+        vertices = ranges(self.ring_starts[rings], ring_sizes)
+        return Polygons(self.xy.take(vertices, axis=0), ring_sizes, self.ring_counts[rows])
 
     def put(self, rows: Ints, other: "Polygons") -> "Polygons":
         """A copy in which the objects at `rows` are those of `other`."""
@@ -110,30 +124,36 @@ class Polygons:
 
     def bounds(self) -> Floats:
         """(N, 4) left, top, right and bottom; zeros for an object without rings."""
-        bounds, drawn = np.zeros((len(self), 4)), self.ring_counts > 0
-        starts = self.ring_starts[self.object_starts[:-1][drawn]]
-        bounds[drawn] = np.hstack([np.minimum.reduceat(self.xy, starts), np.maximum.reduceat(self.xy, starts)])
+        has_rings = self.ring_counts > 0
+        first_rings = self.object_starts[:-1][has_rings]
+        starts = self.ring_starts[first_rings]
+        bounds = np.zeros((len(self), 4))
+        bounds[has_rings] = np.hstack([np.minimum.reduceat(self.xy, starts), np.maximum.reduceat(self.xy, starts)])
         return bounds
 
     def shoelace_areas(self) -> Floats:
         """(N,) COCO's own `area`: the sum of the rings' areas, blind to crossings and overlaps."""
-        *_, cross = self._edges()
+        cross = self._edges().cross
         ring_areas = np.abs(np.add.reduceat(cross, self.ring_starts[:-1])) / 2
         return np.bincount(self.ring_owner, ring_areas, len(self)).astype(np.float64)
 
     def centroids(self) -> Floats:
         """(R, 2) area centroids. A ring whose signed area cancels has none, and gets its vertices' mean."""
         starts = self.ring_starts[:-1]
-        here, after, cross = self._edges()
+        edges = self._edges()
         with np.errstate(divide="ignore", invalid="ignore"):
-            moments = np.add.reduceat((here + after) * cross[:, None], starts)
-            centroids = moments / (3 * np.add.reduceat(cross, starts))[:, None]
-        inside = (centroids >= np.minimum.reduceat(here, starts)) & (centroids <= np.maximum.reduceat(here, starts))
-        means = np.add.reduceat(here, starts) / self.ring_sizes[:, None]
-        return np.where(inside.all(axis=1, keepdims=True), centroids, means) + self.xy[starts]
+            moments = np.add.reduceat((edges.start + edges.end) * edges.cross[:, None], starts)
+            twice_areas = np.add.reduceat(edges.cross, starts)
+            centroids = moments / (3 * twice_areas)[:, None]
+        top_left = np.minimum.reduceat(edges.start, starts)
+        bottom_right = np.maximum.reduceat(edges.start, starts)
+        in_bounds = ((centroids >= top_left) & (centroids <= bottom_right)).all(axis=1, keepdims=True)
+        means = np.add.reduceat(edges.start, starts) / self.ring_sizes[:, None]
+        return np.where(in_bounds, centroids, means) + self.xy[starts]
 
-    def _edges(self) -> tuple[Floats, Floats, Floats]:
-        """Each edge's two ends, relative to its ring's first vertex, and their cross product."""
-        here = self.xy - np.repeat(self.xy[self.ring_starts[:-1]], self.ring_sizes, axis=0)
-        after = np.roll(here, -1, axis=0)  # every ring starts at (0, 0), so this closes each of them
-        return here, after, here[:, 0] * after[:, 1] - after[:, 0] * here[:, 1]
+    def _edges(self) -> _Edges:
+        first_vertices = self.xy[self.ring_starts[:-1]]
+        start = self.xy - np.repeat(first_vertices, self.ring_sizes, axis=0)
+        end = np.roll(start, -1, axis=0)  # every ring starts at (0, 0), so this closes each of them
+        cross = start[:, 0] * end[:, 1] - end[:, 0] * start[:, 1]
+        return _Edges(start, end, cross)

@@ -42,7 +42,8 @@ class Dataset:
 
     @classmethod
     def open(cls, store: Store, dataset_digest: str) -> "Dataset":
-        return cls(store, documents.read(store, f"datasets/{dataset_digest}/dataset.json", Manifest), dataset_digest)
+        manifest = documents.read(store, f"datasets/{dataset_digest}/dataset.json", Manifest)
+        return cls(store, manifest, dataset_digest)
 
     def key(self, name: str) -> str:
         return f"datasets/{self.digest}/{name}.json"
@@ -60,13 +61,14 @@ class Dataset:
 
     def load(self, splits: list[str], scratch: Path) -> dict[str, Split]:
         """Some splits, with their images on a local disk."""
-        paths, loaded = self.stage(splits, scratch), {}
+        shard_paths = self.stage(splits, scratch)
+        loaded = {}
         for split in splits:
             stored = self.manifest.splits[split]
             turned = set(stored.turned)
-            pictures = [
-                PackedImage(paths[member.shard], member.offset, member.length, index in turned)
+            images = [
+                PackedImage(shard_paths[member.shard], member.offset, member.length, turn=index in turned)
                 for index, member in enumerate(stored.members)
             ]
-            loaded[split] = Split(self.labels(split).labels, pictures)
+            loaded[split] = Split(self.labels(split).labels, images)
         return loaded

@@ -3,10 +3,12 @@
 import codecs
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
+
+import msgspec
 
 from noisekit.data import image_files, subsets
 from noisekit.data.coco import CocoFile
@@ -14,16 +16,19 @@ from noisekit.data.formats import cityscapes, voc
 from noisekit.data.formats.draft import Source, visible
 from noisekit.datasets import ingest
 from noisekit.datasets.dataset import Dataset
-from noisekit.datasets.ingest import RawSplit
+from noisekit.datasets.reading import RawSplit
 from noisekit.datasets.schema import SPLITS
 from noisekit.datasets.shards import File
+from noisekit.datasets.storing import store_dataset
 from noisekit.errors import InputError, suggestion
 from noisekit.progress import SILENT, Progress
-from noisekit.storage.download import download
+from noisekit.storage.download import Check, download
+from noisekit.storage.folder import FolderStore
 from noisekit.storage.sources import open_folder
-from noisekit.storage.store import FolderStore, Store
+from noisekit.storage.store import Store
 
 COCO_URL = "http://images.cocodataset.org"
+COCO_ANNOTATIONS = "annotations/annotations_trainval2017.zip"
 COCO_CLASSES = (
     "bicycle",
     "traffic light",
@@ -37,8 +42,11 @@ COCO_CLASSES = (
     "oven",
     "vase",
 )
-COCO_TRAIN, COCO_VAL = 19_946, 5_054
-CITYSCAPES_TRAIN, CITYSCAPES_VAL = 2_400, 575
+# Images in each split
+COCO_TRAIN = 19_946
+COCO_VAL = 5_054
+CITYSCAPES_TRAIN = 2_400
+CITYSCAPES_VAL = 575
 SEED = 0
 
 
@@ -50,8 +58,24 @@ class Downloads:
     url: str = COCO_URL
     progress: Progress = SILENT
 
-    def fetch(self, keys: Sequence[str], check: Callable[[Path], object]) -> None:
-        download({f"{self.url.rstrip('/')}/{key}": self.folder / key for key in keys}, check, self.progress)
+    def fetch(self, keys: Sequence[str], check: Check) -> None:
+        paths = {f"{self.url.rstrip('/')}/{key}": self.folder / key for key in keys}
+        download(paths, check, self.progress)
+
+
+class DatasetSummary(msgspec.Struct, frozen=True):
+    name: str
+    digest: str
+    store: str
+    classes: list[str]
+    images: dict[str, int]  # by split
+    objects: dict[str, int]  # by split, without crowds
+    findings: list[str]
+
+
+class _Contents(NamedTuple):
+    splits: dict[str, RawSplit]
+    classes: Sequence[str]
 
 
 class _Sources:
@@ -60,36 +84,52 @@ class _Sources:
     def __init__(self, locations: Sequence[str], store: Store) -> None:
         self.files: dict[str, File] = {}
         for location in locations:
-            if not (added := self.add(folder := open_folder(location, store))):
+            folder = open_folder(location, store)
+            added = self.add(folder)
+            if not added:
                 raise InputError(f"{location} is neither a zip file nor a folder with files in it.")
             for name in added:
                 if name.lower().endswith(".zip") and "/" not in name:
                     self.add(open_folder(folder.uri(name), store))
 
     def add(self, folder: Store) -> list[str]:
+        """Gives the names of all that the folder holds."""
         listing = folder.list()
         self.files |= {folder.uri(name): File(folder, name, listing[name]) for name in visible(listing)}
         return list(listing)
 
     def find(self, pattern: str) -> dict[str, File]:
         """The files whose paths end in `pattern`, by that ending. Of two copies, the earlier source's counts."""
-        matches = ((re.search(f"/({pattern})$", path), file) for path, file in reversed(self.files.items()))
-        return dict(sorted((match[1], file) for match, file in matches if match))
+        ending = re.compile(f"/({pattern})$")
+        matches = []
+        for path, file in reversed(self.files.items()):
+            if match := ending.search(path):
+                matches.append((match[1], file))
+        return dict(sorted(matches))
 
     def require(self, pattern: str, what: str) -> dict[str, File]:
-        if not (found := self.find(pattern)):
+        files = self.find(pattern)
+        if not files:
             raise InputError(f"The sources hold no {what}. Add the folder or zip file that has it.")
-        return found
+        return files
+
+    def require_one(self, pattern: str, what: str) -> File:
+        """For a pattern that only one ending fits."""
+        (file,) = self.require(pattern, what).values()
+        return file
 
 
-class _Found:
+class _Selection:
     """Some of the sources' files, as the folder that a reader expects."""
 
     def __init__(self, files: dict[str, File]) -> None:
         self.files = files
 
     def uri(self, key: str = "") -> str:
-        return self.files[key].folder.uri(self.files[key].name) if key else next(iter(self.files.values())).folder.uri()
+        if key:
+            return self.files[key].uri
+        first = next(iter(self.files.values()))
+        return first.folder.uri()
 
     def get(self, key: str) -> bytes:
         return self.files[key].read()
@@ -101,40 +141,51 @@ class _Found:
         return self.files
 
 
-def _with_images(file: CocoFile, found: dict[str, File], mend: str) -> RawSplit:
-    by_name = {PurePosixPath(name).name: each for name, each in found.items()}
-    names = [PurePosixPath(image.file_name).name for image in file.labels.images]
+def _as_source(labels: dict[str, File], images: dict[str, File]) -> Source:
+    return Source(_Selection(labels), file=None, images=lambda: _Selection(images))
+
+
+def _image_names(file: CocoFile) -> list[str]:
+    """Without their folders."""
+    return [PurePosixPath(image.file_name).name for image in file.labels.images]
+
+
+def _with_images(file: CocoFile, images: dict[str, File], advice: str) -> RawSplit:
+    by_name = {PurePosixPath(path).name: image for path, image in images.items()}
+    names = _image_names(file)
     if missing := [name for name in names if name not in by_name]:
-        raise InputError(f"The sources lack {len(missing):,} of {len(names):,} images, such as {missing[0]}. {mend}")
+        raise InputError(f"The sources lack {len(missing):,} of {len(names):,} images, such as {missing[0]}. {advice}")
     return RawSplit(file, [by_name[name] for name in names])
 
 
 def _train_and_val(whole: RawSplit, train: int, val: int) -> dict[str, RawSplit]:
     """A smaller source is split in the same proportion."""
-    ranks = subsets.ranks([PurePosixPath(image.file_name).name for image in whole.file.labels.images], SEED)
-    held = ranks < max(1, round(len(ranks) * val / (train + val)))
-    return {"train": whole.part(~held), "val": whole.part(held, own_repairs=False)}
+    image_ranks = subsets.ranks(_image_names(whole.file), SEED)
+    val_count = max(1, round(len(image_ranks) * val / (train + val)))
+    is_val = image_ranks < val_count
+    return {"train": whole.part(~is_val), "val": whole.part(is_val, with_repairs=False)}
 
 
-def _coco_subset(sources: _Sources, downloads: Downloads | None) -> tuple[dict[str, RawSplit], Sequence[str]]:
+def _coco_subset(sources: _Sources, downloads: Downloads | None) -> _Contents:
     if downloads and len(sources.find(r"instances_(train|val)2017\.json")) < 2:
-        downloads.fetch([key := "annotations/annotations_trainval2017.zip"], _check_zip)
-        sources.add(open_folder(downloads.folder / key))
-    splits = {}
-    for part, most in (("train2017", COCO_TRAIN + COCO_VAL), ("val2017", None)):
-        (labels,) = sources.require(
-            rf"instances_{part}\.json", f"instances_{part}.json (--download fetches it)"
-        ).values()
-        file = subsets.coco_subset(
-            labels.read().removeprefix(codecs.BOM_UTF8), labels.folder.uri(labels.name), COCO_CLASSES, most, SEED
-        )
-        pattern = rf"{part}/[^/]+"
-        if downloads:
-            have, names = sources.find(pattern), (PurePosixPath(image.file_name).name for image in file.labels.images)
-            downloads.fetch([key for name in names if (key := f"{part}/{name}") not in have], _check_image)
-            sources.add(FolderStore(downloads.folder / part))
-        splits[part] = _with_images(file, sources.find(pattern), f"Add {part}.zip, or --download to fetch just these.")
-    return _train_and_val(splits["train2017"], COCO_TRAIN, COCO_VAL) | {"test": splits["val2017"]}, COCO_CLASSES
+        downloads.fetch([COCO_ANNOTATIONS], _check_zip)
+        sources.add(open_folder(downloads.folder / COCO_ANNOTATIONS))
+    train = _coco_part(sources, downloads, "train2017", most=COCO_TRAIN + COCO_VAL)
+    test = _coco_part(sources, downloads, "val2017", most=None)
+    splits = _train_and_val(train, COCO_TRAIN, COCO_VAL) | {"test": test}
+    return _Contents(splits, COCO_CLASSES)
+
+
+def _coco_part(sources: _Sources, downloads: Downloads | None, part: str, most: int | None) -> RawSplit:
+    labels = sources.require_one(rf"instances_{part}\.json", f"instances_{part}.json (--download fetches it)")
+    file = subsets.coco_subset(labels.read().removeprefix(codecs.BOM_UTF8), labels.uri, COCO_CLASSES, most, SEED)
+    image_pattern = rf"{part}/[^/]+"
+    if downloads:
+        present = sources.find(image_pattern)
+        wanted = [f"{part}/{name}" for name in _image_names(file)]
+        downloads.fetch([key for key in wanted if key not in present], _check_image)
+        sources.add(FolderStore(downloads.folder / part))
+    return _with_images(file, sources.find(image_pattern), f"Add {part}.zip, or --download to fetch just these.")
 
 
 def _check_image(path: Path) -> None:
@@ -151,33 +202,35 @@ def _check_zip(path: Path) -> None:
         raise InputError(f"{path} is damaged.")
 
 
-def _cityscapes(sources: _Sources, downloads: Downloads | None) -> tuple[dict[str, RawSplit], Sequence[str]]:
-    splits = {}
-    for part in ("train", "val"):
-        labels = sources.require(
-            rf"{part}/[^/]+/[^/]+_gtFine_polygons\.json", f"gtFine/{part} (gtFine_trainvaltest.zip)"
-        )
-        file = cityscapes.read(Source(_Found(labels), None, lambda: _Found({})), list(labels)).finish()
-        images = sources.find(rf"{part}/[^/]+/[^/]+_leftImg8bit\.png")
-        splits[part] = _with_images(file, images, "Add leftImg8bit_trainvaltest.zip.")
-    return _train_and_val(splits["train"], CITYSCAPES_TRAIN, CITYSCAPES_VAL) | {
-        "test": splits["val"]
-    }, cityscapes.CLASSES
+def _cityscapes(sources: _Sources, downloads: Downloads | None) -> _Contents:
+    train = _cityscapes_part(sources, "train")
+    test = _cityscapes_part(sources, "val")
+    splits = _train_and_val(train, CITYSCAPES_TRAIN, CITYSCAPES_VAL) | {"test": test}
+    return _Contents(splits, cityscapes.CLASSES)
 
 
-def _voc2012(sources: _Sources, downloads: Downloads | None) -> tuple[dict[str, RawSplit], Sequence[str]]:
+def _cityscapes_part(sources: _Sources, part: str) -> RawSplit:
+    labels = sources.require(rf"{part}/[^/]+/[^/]+_gtFine_polygons\.json", f"gtFine/{part} (gtFine_trainvaltest.zip)")
+    images = sources.find(rf"{part}/[^/]+/[^/]+_leftImg8bit\.png")
+    file = cityscapes.read(_as_source(labels, images), list(labels))
+    return _with_images(file, images, "Add leftImg8bit_trainvaltest.zip.")
+
+
+def _voc2012(sources: _Sources, downloads: Downloads | None) -> _Contents:
     # VOCdevkit may hold other years too.
     year = "VOC2012/" if sources.find(r"VOC2012/ImageSets/Main/train\.txt") else ""
-    labels, images = sources.find(rf"{year}Annotations/[^/]+\.xml"), sources.find(rf"{year}JPEGImages/[^/]+")
+    labels = sources.find(rf"{year}Annotations/[^/]+\.xml")
+    images = sources.find(rf"{year}JPEGImages/[^/]+")
     splits = {}
     for split, part in (("train", "train"), ("test", "val")):
-        (listed,) = sources.require(rf"{year}ImageSets/Main/{part}\.txt", f"ImageSets/Main/{part}.txt").values()
-        names = [f"{year}Annotations/{stem}.xml" for stem in listed.read().decode(errors="replace").split()]
+        image_set = sources.require_one(rf"{year}ImageSets/Main/{part}\.txt", f"ImageSets/Main/{part}.txt")
+        stems = image_set.read().decode(errors="replace").split()
+        names = [f"{year}Annotations/{stem}.xml" for stem in stems]
         if missing := [name for name in names if name not in labels]:
             raise InputError(f"The sources lack {missing[0]}, which {part}.txt lists. Unpack the download again.")
-        file = voc.read(Source(_Found(labels), None, lambda: _Found(images)), names).finish()
+        file = voc.read(_as_source(labels, images), names)
         splits[split] = _with_images(file, images, "Add the folder JPEGImages.")
-    return splits, sorted(splits["train"].file.labels.classes)
+    return _Contents(splits, sorted(splits["train"].file.labels.classes))
 
 
 BUILDERS = {"coco-subset": _coco_subset, "cityscapes": _cityscapes, "voc2012": _voc2012}
@@ -187,7 +240,7 @@ def build(name: str, locations: Sequence[str], store: Store, downloads: Download
     """Build a dataset into the store, and make `name` mean it."""
     splits, classes = BUILDERS[name](_Sources(locations, store), downloads)
     # The official labels were drawn on the pixels as they are stored, whatever a file's EXIF says.
-    dataset = ingest.store_dataset(splits, classes, store, exif="ignore")
+    dataset = store_dataset(splits, classes, store, exif="ignore")
     ingest.give_name(dataset, name)
     return dataset
 
@@ -201,14 +254,15 @@ def check_request(name: str, locations: Sequence[str], download: bool) -> None:
         raise InputError(f"Say where its files are, as in: noisekit data {name} {ingest.BUILT_FROM[name]}")
 
 
-def describe(name: str, dataset: Dataset) -> dict[str, Any]:
-    splits = {split: dataset.manifest.splits[split] for split in SPLITS if split in dataset.manifest.splits}
-    return {
-        "name": name,
-        "digest": dataset.digest,
-        "store": dataset.store.uri(),
-        "classes": dataset.manifest.classes,
-        "images": {split: len(own.members) for split, own in splits.items()},
-        "objects": {split: sum(map(sum, own.size_counts.values())) for split, own in splits.items()},
-        "findings": dataset.manifest.findings,
-    }
+def describe(name: str, dataset: Dataset) -> DatasetSummary:
+    manifest = dataset.manifest
+    splits = {split: manifest.splits[split] for split in SPLITS if split in manifest.splits}
+    return DatasetSummary(
+        name=name,
+        digest=dataset.digest,
+        store=dataset.store.uri(),
+        classes=manifest.classes,
+        images={split: len(stored.members) for split, stored in splits.items()},
+        objects={split: sum(map(sum, stored.size_counts.values())) for split, stored in splits.items()},
+        findings=manifest.findings,
+    )

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from noisekit.data import ExifRule, Format
-from noisekit.data.coco import class_name
+from noisekit.data.coco_reading import class_name
 from noisekit.typed_fields import Distinct, Listed, Location, Strict, Text
 
 SPLITS = ("train", "val", "test")
+
+ClassName = Annotated[Text, AfterValidator(class_name)]
 
 
 class SplitSource(Strict):
@@ -33,7 +35,7 @@ class DatasetSource(Strict):
     val: SplitSource | None = None
     test: SplitSource | None = None
     split: Holdout | None = None
-    classes: Annotated[tuple[Annotated[Text, AfterValidator(class_name)], ...], Listed, Distinct] | None = None
+    classes: Annotated[tuple[ClassName, ...], Listed, Distinct] | None = None
     exif: ExifRule = "auto"
 
     @model_validator(mode="before")
@@ -46,12 +48,15 @@ class DatasetSource(Strict):
         if self.name and (self.splits or self.classes or self.split):
             raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
         held = self.split or Holdout()
-        if not self.name and not (self.train and (self.test or held.test)):
+        has_test_set = self.test or held.test
+        if not self.name and not (self.train and has_test_set):
             raise ValueError("Give `train`, and either `test` or a share to hold out, as in `split: {test: 0.2}`.")
-        if (self.test and held.test) or (self.val and held.val) or held.test + held.val >= 1:
+        given_twice = (self.test and held.test) or (self.val and held.val)
+        if given_twice or held.test + held.val >= 1:
             raise ValueError("`split` takes shares of `train`, under 1 in all, for splits that have no files.")
         return self
 
     @property
     def splits(self) -> dict[str, SplitSource]:
-        return {name: getattr(self, name) for name in SPLITS if getattr(self, name)}
+        sources = {name: getattr(self, name) for name in SPLITS}
+        return {name: source for name, source in sources.items() if source}

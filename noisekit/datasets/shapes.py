@@ -1,6 +1,7 @@
 """A small generated dataset, for the demo and for tests: three kinds of shape on a mottled ground."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -12,53 +13,80 @@ from noisekit.data.polygons import Floats, Polygons
 
 CORNERS = {"triangle": 3, "square": 4, "disc": 20}
 SIDE = 256
-OVERSAMPLE = 2
+OVERSAMPLE = 2  # images are drawn this much larger, for smooth edges
+JPEG_QUALITY = 92
+GROUND_CELLS = 6  # random colours along each side of the ground
+GROUND_LEVELS = (20, 110)  # of each channel
+SHAPE_LEVELS = (130, 256)
+MAX_SHAPES = 6  # in an image
+MIN_RADIUS = 18
+MAX_RADIUS = 76
+MARGIN = 2  # pixels that stay free around a shape
+
+
+class _Circle(NamedTuple):
+    centre: Floats  # (2,)
+    radius: float
+
+
+class _Shape(NamedTuple):
+    image: int
+    label: int
+    ring: Floats  # (V, 2)
 
 
 def write_shapes(folder: Path, split: str, count: int, seed: int) -> None:
     """Write `count` images into folder/split/, and their labels to folder/split.json."""
     random = np.random.default_rng(seed)
     (folder / split).mkdir(parents=True, exist_ok=True)
-    images, owners, labels, rings = [], [], [], []
-    for number in range(count):
-        ground = PIL.Image.fromarray(random.integers(20, 110, (6, 6, 3), np.uint8))
-        canvas = ground.resize((SIDE * OVERSAMPLE,) * 2, PIL.Image.Resampling.BILINEAR)
-        for centre, radius in _places(random):
+    images = [ImageInfo(f"{number:04d}.jpg", SIDE, SIDE) for number in range(count)]
+    shapes = []
+    for number, image in enumerate(images):
+        canvas = _ground(random)
+        for circle in _places(random):
             label = int(random.integers(len(CORNERS)))
-            ring = _ring(centre, radius, list(CORNERS.values())[label], random.uniform(0, 2 * np.pi))
-            colour = tuple(random.integers(130, 256, 3).tolist())
+            ring = _ring(circle, corners=list(CORNERS.values())[label], turn=random.uniform(0, 2 * np.pi))
+            colour = tuple(random.integers(*SHAPE_LEVELS, size=3).tolist())
             PIL.ImageDraw.Draw(canvas).polygon((ring * OVERSAMPLE).ravel().tolist(), fill=colour)
-            owners.append(number)
-            labels.append(label)
-            rings.append([ring.ravel().tolist()])
-        images.append(ImageInfo(f"{number:04d}.jpg", SIDE, SIDE))
-        canvas.reduce(OVERSAMPLE).save(folder / split / images[-1].file_name, quality=92)
-    polygons = Polygons.from_lists(rings)
-    annotations = Annotations(
+            shapes.append(_Shape(number, label, ring))
+        canvas.reduce(OVERSAMPLE).save(folder / split / image.file_name, quality=JPEG_QUALITY)
+    (folder / f"{split}.json").write_bytes(encode_coco(_labels(images, shapes)))
+
+
+def _ground(random: np.random.Generator) -> PIL.Image.Image:
+    cells = random.integers(*GROUND_LEVELS, size=(GROUND_CELLS, GROUND_CELLS, 3), dtype=np.uint8)
+    side = SIDE * OVERSAMPLE
+    return PIL.Image.fromarray(cells).resize((side, side), PIL.Image.Resampling.BILINEAR)
+
+
+def _places(random: np.random.Generator) -> list[_Circle]:
+    """Circles that lie inside the image and do not touch."""
+    radii = np.exp(random.uniform(np.log(MIN_RADIUS), np.log(MAX_RADIUS), MAX_SHAPES))
+    circles: list[_Circle] = []
+    for radius in sorted(radii, reverse=True):
+        centre = random.uniform(radius + MARGIN, SIDE - radius - MARGIN, 2)
+        if all(np.linalg.norm(centre - other.centre) > radius + other.radius + 2 * MARGIN for other in circles):
+            circles.append(_Circle(centre, radius))
+    return circles
+
+
+def _ring(circle: _Circle, corners: int, turn: float) -> Floats:
+    """(corners, 2) a regular polygon in a circle, turned by `turn` radians."""
+    angles = turn + np.arange(corners) * 2 * np.pi / corners
+    return (circle.centre + circle.radius * np.column_stack([np.cos(angles), np.sin(angles)])).round(2)
+
+
+def _labels(images: list[ImageInfo], shapes: list[_Shape]) -> Annotations:
+    polygons = Polygons.from_lists([shape.ring.ravel().tolist()] for shape in shapes)
+    return Annotations(
         images=tuple(images),
         classes=tuple(CORNERS),
-        image=np.array(owners),
-        label=np.array(labels),
+        image=np.array([shape.image for shape in shapes]),
+        label=np.array([shape.label for shape in shapes]),
         boxes=from_corners(polygons.bounds()).round(2),
         area=polygons.shoelace_areas().round(2),
-        crowd=np.zeros(len(rings), bool),
+        crowd=np.zeros(len(shapes), bool),
         polygons=polygons,
-        rles=np.full(len(rings), None),
-        position=np.arange(len(rings)),
+        rles=np.full(len(shapes), None),
+        position=np.arange(len(shapes)),
     )
-    (folder / f"{split}.json").write_bytes(encode_coco(annotations))
-
-
-def _places(random: np.random.Generator) -> list[tuple[Floats, float]]:
-    """Circles that lie inside the image and do not touch."""
-    places: list[tuple[Floats, float]] = []
-    for radius in sorted(np.exp(random.uniform(np.log(18), np.log(76), 6)), reverse=True):
-        centre = random.uniform(radius + 2, SIDE - radius - 2, 2)
-        if all(np.linalg.norm(centre - other) > radius + reach + 4 for other, reach in places):
-            places.append((centre, radius))
-    return places
-
-
-def _ring(centre: Floats, radius: float, corners: int, turn: float) -> Floats:
-    angles = turn + np.arange(corners) * 2 * np.pi / corners
-    return (centre + radius * np.column_stack([np.cos(angles), np.sin(angles)])).round(2)

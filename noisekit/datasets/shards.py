@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from noisekit.data.image_files import inspect
+from noisekit.data.image_files import Header, inspect
 from noisekit.errors import InputError
 from noisekit.files import digest, sha256
 from noisekit.storage import documents
-from noisekit.storage.store import THREADS, Entry, FolderStore, Store
+from noisekit.storage.folder import FolderStore
+from noisekit.storage.store import THREADS, Entry, Store
 from noisekit.temporary import scratch_folder
 
 SHARD_BYTES = 32 * 2**20  # on average, and at most three times that
@@ -30,22 +31,35 @@ class Member(msgspec.Struct, frozen=True, array_like=True):
     shard: str
     offset: int
     length: int
-    stored: tuple[int, int, int]  # width, height, EXIF orientation
+    stored: Header
 
 
 class _Index(msgspec.Struct):
+    """What a shard holds."""
+
     size: int
     members: list[Member]
 
 
+class _KnownHash(NamedTuple):
+    version: str
+    sha256: str
+
+
 class _Hashes(msgspec.Struct):
-    files: dict[str, tuple[str, str]]  # name: version, SHA-256
+    """Of the files in a remote folder, by name."""
+
+    files: dict[str, _KnownHash]
 
 
 class File(NamedTuple):
     folder: Store
     name: str
     entry: Entry
+
+    @property
+    def uri(self) -> str:
+        return self.folder.uri(self.name)
 
     def read(self) -> bytes:
         return self.folder.get(self.name)
@@ -55,80 +69,106 @@ def shard_key(shard: str) -> str:
     return f"images/{shard}.tar"
 
 
+def _index_key(shard: str) -> str:
+    return f"images/{shard}.json"
+
+
+def _hashes_key(folder: Store) -> str:
+    return f"sources/{digest(folder.uri())}.json"
+
+
 def add_images(store: Store, files: Iterable[File], *, write: bool) -> dict[File, Member]:
     """Check and upload the images that the store lacks. Without `write`, only check them."""
     with scratch_folder() as spool, ThreadPoolExecutor(SHARD_THREADS) as pool:
-        hashes = _hash_all(store, list(dict.fromkeys(files)), spool, write)
-        by_hash = {content: file for file, content in hashes.items()}
-        present = store.list("images")
+        distinct_files = list(dict.fromkeys(files))
+        hashes = _hash_all(store, distinct_files, spool, write)
+        file_by_hash = {image_hash: file for file, image_hash in hashes.items()}
+        listing = store.list("images")
 
-        def shard(group: list[str]) -> list[Member]:
-            name = digest(group)
-            if f"{name}.json" in present and f"{name}.tar" in present:
-                index = documents.read(store, f"images/{name}.json", _Index)
-                if index.size == present[f"{name}.tar"].size:
-                    return index.members
-            data, members = _pack(name, {content: by_hash[content] for content in group}, spool)
+        def add_shard(group: list[str]) -> list[Member]:
+            shard = digest(group)
+            if index := _stored_index(store, shard, listing):
+                return index.members
+            data, members = _pack(shard, {image_hash: file_by_hash[image_hash] for image_hash in group}, spool)
             if write:
-                store.put(shard_key(name), data)
-                documents.write(store, f"images/{name}.json", _Index(len(data), members))
+                store.put(shard_key(shard), data)
+                documents.write(store, _index_key(shard), _Index(len(data), members))
             return members
 
-        members = {member.sha256: member for group in pool.map(shard, _groups(by_hash)) for member in group}
-    return {file: members[content] for file, content in hashes.items()}
+        shards = pool.map(add_shard, _groups(file_by_hash))
+        member_by_hash = {member.sha256: member for members in shards for member in members}
+    return {file: member_by_hash[image_hash] for file, image_hash in hashes.items()}
+
+
+def _stored_index(store: Store, shard: str, listing: Mapping[str, Entry]) -> _Index | None:
+    """A shard's index, if the store's `listing` of images has both, and the shard has its full size."""
+    if f"{shard}.json" not in listing or f"{shard}.tar" not in listing:
+        return None
+    index = documents.read(store, _index_key(shard), _Index)
+    return index if index.size == listing[f"{shard}.tar"].size else None
 
 
 def _hash_all(store: Store, files: list[File], spool: Path, write: bool) -> dict[File, str]:
     """Remote files are fetched once: into `spool` for packing, and their hashes are remembered by version."""
-    keys = {file.folder: f"sources/{digest(file.folder.uri())}.json" for file in files if file.entry.version}
-    known = {
-        folder: documents.read(store, key, _Hashes).files if store.exists(key) else {} for folder, key in keys.items()
-    }
-    changed = set()
+    remote_folders = dict.fromkeys(file.folder for file in files if file.entry.version)
+    known = {folder: _known_hashes(store, folder) for folder in remote_folders}
+    changed_folders = set()
 
-    def content_hash(file: File) -> str:
+    def hash_file(file: File) -> str:
         if not file.entry.version:
             return sha256(file.read())
-        version, content = known[file.folder].get(file.name, (None, ""))
-        if version != file.entry.version:
-            content = sha256(data := file.read())
-            FolderStore(spool).put(content, data)
-            known[file.folder][file.name] = file.entry.version, content
-            changed.add(file.folder)
-        return content
+        remembered = known[file.folder].get(file.name)
+        if remembered and remembered.version == file.entry.version:
+            return remembered.sha256
+        data = file.read()
+        image_hash = sha256(data)
+        FolderStore(spool).put(image_hash, data)
+        known[file.folder][file.name] = _KnownHash(file.entry.version, image_hash)
+        changed_folders.add(file.folder)
+        return image_hash
 
     with ThreadPoolExecutor(THREADS) as pool:
-        hashes = dict(zip(files, pool.map(content_hash, files), strict=True))
-    for folder in changed if write else ():
-        documents.write(store, keys[folder], _Hashes(known[folder]))
+        hashes = dict(zip(files, pool.map(hash_file, files), strict=True))
+    if write:
+        for folder in changed_folders:
+            documents.write(store, _hashes_key(folder), _Hashes(known[folder]))
     return hashes
 
 
-def _groups(by_hash: Mapping[str, File]) -> list[list[str]]:
-    """An image's own hash decides whether a shard ends after it, so one new image changes one shard."""
+def _known_hashes(store: Store, folder: Store) -> dict[str, _KnownHash]:
+    key = _hashes_key(folder)
+    return documents.read(store, key, _Hashes).files if store.exists(key) else {}
+
+
+def _groups(file_by_hash: Mapping[str, File]) -> list[list[str]]:
+    """The hashes in each shard. An image's hash decides whether a shard ends after it, so a new one changes one."""
     groups: list[list[str]] = [[]]
     filled = 0
-    for content, file in sorted(by_hash.items()):
-        groups[-1].append(content)
+    for image_hash, file in sorted(file_by_hash.items()):
+        groups[-1].append(image_hash)
         filled += file.entry.size
-        if int(content[-8:], 16) / 2**32 < file.entry.size / SHARD_BYTES or filled > 3 * SHARD_BYTES:
+        draw = int(image_hash[-8:], 16) / 2**32  # its last 32 bits, as a number from 0 to 1
+        chance_of_ending = file.entry.size / SHARD_BYTES
+        if draw < chance_of_ending or filled > 3 * SHARD_BYTES:
             groups.append([])
             filled = 0
     return [group for group in groups if group]
 
 
-def _pack(shard: str, files: Mapping[str, File], spool: Path) -> tuple[bytes, list[Member]]:
-    buffer, members = io.BytesIO(), []
+def _pack(shard: str, file_by_hash: Mapping[str, File], spool: Path) -> tuple[bytes, list[Member]]:
+    buffer = io.BytesIO()
+    members = []
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
-        for content, file in files.items():
-            where = file.folder.uri(file.name)
-            data = (spool / content).read_bytes() if (spool / content).exists() else file.read()
-            if sha256(data) != content:
-                raise InputError(f"{where} changed while it was being read. Run again once it is still.")
-            members.append(Member(content, shard, buffer.tell() + tarfile.BLOCKSIZE, len(data), inspect(data, where)))
-            header = tarfile.TarInfo(content)
-            header.size = len(data)
-            archive.addfile(header, io.BytesIO(data))
+        for image_hash, file in file_by_hash.items():
+            spooled = spool / image_hash
+            data = spooled.read_bytes() if spooled.exists() else file.read()
+            if sha256(data) != image_hash:
+                raise InputError(f"{file.uri} changed while it was being read. Run again once it is still.")
+            offset = buffer.tell() + tarfile.BLOCKSIZE  # past the entry's header
+            members.append(Member(image_hash, shard, offset, len(data), inspect(data, file.uri)))
+            entry = tarfile.TarInfo(image_hash)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue(), members
 
 
@@ -146,13 +186,16 @@ def stage(store: Store, members: Iterable[Member], scratch: Path) -> dict[str, P
         by_shard.setdefault(member.shard, []).append(member)
 
     def is_whole(shard: str, data: bytes) -> bool:
-        return all(sha256(data[item.offset : item.offset + item.length]) == item.sha256 for item in by_shard[shard])
+        return all(
+            sha256(data[member.offset : member.offset + member.length]) == member.sha256 for member in by_shard[shard]
+        )
 
-    def local(shard: str) -> Path:
+    def local_file(shard: str) -> Path:
         copy = scratch / f"{shard}.tar"
         if copy.exists() and is_whole(shard, copy.read_bytes()):
             return copy
-        if not is_whole(shard, data := store.get(shard_key(shard))):
+        data = store.get(shard_key(shard))
+        if not is_whole(shard, data):
             raise _damaged(store, shard)
         if in_place := store.path(shard_key(shard)):
             return in_place
@@ -160,7 +203,7 @@ def stage(store: Store, members: Iterable[Member], scratch: Path) -> dict[str, P
         return copy
 
     with ThreadPoolExecutor(SHARD_THREADS) as pool:
-        return dict(zip(by_shard, pool.map(local, by_shard), strict=True))
+        return dict(zip(by_shard, pool.map(local_file, by_shard), strict=True))
 
 
 def _damaged(store: Store, shard: str) -> InputError:

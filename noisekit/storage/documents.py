@@ -22,7 +22,8 @@ def encode(document: Any) -> bytes:
 
 def decode(data: bytes, shape: type[T], where: str) -> T:
     try:
-        require_format(msgspec.json.decode(data, type=_Versioned).format, FORMAT, where)
+        version = msgspec.json.decode(data, type=_Versioned).format
+        require_format(version, FORMAT, where)
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise NoisekitError(f"{where} is damaged ({error}). Delete it and run again.") from None

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from pathlib import Path
 
 import requests
@@ -13,8 +14,10 @@ from noisekit.progress import SILENT, Progress
 
 THREADS = 16
 ATTEMPTS = 5  # in a row that bring no new bytes, or that end in a file that fails its check
-TIMEOUT = 30
+TIMEOUT = 30  # seconds
 PAUSE = 0.5  # seconds before the first retry; it doubles
+BLOCK_BYTES = 2**14
+REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)  # asking again will not help
 
 Check = Callable[[Path], object]  # raises InputError if a file is not as it should be
 
@@ -22,22 +25,24 @@ Check = Callable[[Path], object]  # raises InputError if a file is not as it sho
 def download(files: Mapping[str, Path], check: Check, progress: Progress = SILENT) -> None:
     """Fetch each URL to its path. A file gets its name only once it passes `check`, so what is there is done."""
     todo = {url: path for url, path in files.items() if not path.exists()}
-    local = threading.local()
+    per_thread = threading.local()
     failures: list[NoisekitError] = []
 
     def fetch(url: str) -> None:
         if len(failures) >= THREADS:  # the server is gone, not just a file
             return
-        if not hasattr(local, "session"):
-            local.session = requests.Session()
+        if not hasattr(per_thread, "session"):
+            per_thread.session = requests.Session()
         try:
-            _fetch(local.session, url, todo[url], check)
+            _fetch(per_thread.session, url, todo[url], check)
         except NoisekitError as error:
             failures.append(error)
 
     pool = ThreadPoolExecutor(THREADS)
     try:
-        for done, _ in enumerate(pool.map(fetch, todo), len(files) - len(todo) + 1):
+        done = len(files) - len(todo)
+        for _ in pool.map(fetch, todo):
+            done += 1
             progress.update("download", done, len(files))
     finally:
         pool.shutdown(cancel_futures=True)
@@ -47,9 +52,11 @@ def download(files: Mapping[str, Path], check: Check, progress: Progress = SILEN
 
 
 def _fetch(session: requests.Session, url: str, path: Path, check: Check) -> None:
-    partial, failed, furthest = path.with_name(f"{path.name}.part"), 0, 0
+    partial = path.with_name(f"{path.name}.part")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
+    failed = 0
+    most_bytes = 0
     while True:
         try:
             _append(session, url, partial)
@@ -62,22 +69,28 @@ def _fetch(session: requests.Session, url: str, path: Path, check: Check) -> Non
         except requests.RequestException as error:
             status = error.response.status_code if error.response is not None else None
             cause = f"HTTP {status}" if status else type(error).__name__
-            failed += ATTEMPTS * (status in (401, 403, 404))
-        if (size := partial.stat().st_size) > furthest:
-            furthest = size
-        elif (failed := failed + 1) >= ATTEMPTS:
+            if status in REFUSALS:
+                failed += ATTEMPTS
+        size = partial.stat().st_size
+        if size > most_bytes:  # an attempt that got further is no failure
+            most_bytes = size
+            continue
+        failed += 1
+        if failed >= ATTEMPTS:
             raise NoisekitError(f"{url}: {cause}.")
-        else:
-            time.sleep(PAUSE * 2 ** (failed - 1))
+        time.sleep(PAUSE * 2 ** (failed - 1))
 
 
 def _append(session: requests.Session, url: str, partial: Path) -> None:
-    have = partial.stat().st_size
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    """Fetch the rest of a file, or all of it if the server cannot send a part."""
+    headers = {"Accept-Encoding": "identity"}
+    if size := partial.stat().st_size:
+        headers["Range"] = f"bytes={size}-"
     with session.get(url, headers=headers, stream=True, timeout=TIMEOUT) as response:
-        if response.status_code == 416:  # there is nothing after what we have
+        if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # there is nothing after what we have
             return
         response.raise_for_status()
-        with partial.open("ab" if response.status_code == 206 else "wb") as file:
-            for block in response.iter_content(2**14):
+        mode = "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
+        with partial.open(mode) as file:
+            for block in response.iter_content(BLOCK_BYTES):
                 file.write(block)

@@ -204,3 +204,15 @@ def test_any_results_give_scores_or_a_clear_error(data):
         assert str(error).startswith("results.json")
         return
     assert 0 <= score(truth.labels, Displacer(truth.labels, found).displaced(at("uniform", 0.2)))["box"]["AP"] <= 1
+
+
+@pytest.mark.parametrize("content", [document(), document()["annotations"]])
+def test_labels_are_not_taken_for_results(content):
+    with pytest.raises(InputError, match=r"^results\.json has objects without a score, like labels\."):
+        parse_results(json.dumps(content).encode(), "results.json", parse(document()))
+
+
+def test_only_a_missing_score_marks_a_file_as_labels():
+    results = [document()["annotations"][0] | {"score": "high"}]
+    with pytest.raises(InputError, match="Correct the value"):
+        parse_results(json.dumps(results).encode(), "field `score`.json", parse(document()))

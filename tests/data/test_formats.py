@@ -3,6 +3,7 @@ import io
 import json
 import shutil
 import zipfile
+from typing import get_args
 
 import numpy as np
 import PIL.Image
@@ -11,6 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from noisekit import api
+from noisekit.data import Format
+from noisekit.data.formats import READERS
 from noisekit.errors import InputError
 from noisekit.storage.sources import read_labels
 from tests.support.labels import document, iou, pixels
@@ -260,3 +263,7 @@ def test_a_real_export_loses_nothing_and_scores_1_against_itself(real_data, tmp_
         assert [after[key] for key in ("objects", "polygons", "rles")] == [
             found[key] for key in ("objects", "polygons", "rles")
         ]
+
+
+def test_the_command_line_offers_each_format_that_has_a_reader():
+    assert get_args(Format) == tuple(READERS)

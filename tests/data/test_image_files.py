@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 from noisekit.data.annotations import ImageInfo
-from noisekit.data.image_files import decode_pixels, inspect, locate, needs_turn
+from noisekit.data.image_files import Header, decode_pixels, inspect, locate, needs_turn
 from noisekit.errors import InputError
 
 FILES = ["a.jpg", "sub/a.jpg", "sub/b c.jpg", "cafe\u0301.jpg", "x/twin.jpg", "y/twin.jpg"]
@@ -83,7 +83,8 @@ def test_the_stated_size_decides_an_exif_rotation():
 
 
 def test_a_half_turn_needs_the_users_word():
-    image, stored = ImageInfo("a", 8, 6), (8, 6, 3)
+    image = ImageInfo("a", 8, 6)
+    stored = Header(8, 6, orientation=3)
     with pytest.raises(InputError, match=r"dataset\.exif"):
         needs_turn(image, stored, "auto", "f")
     assert [needs_turn(image, stored, rule, "f") for rule in ("apply", "ignore")] == [True, False]

@@ -145,12 +145,8 @@ def test_a_builtin_sweep_departs_from_the_paper_only_by_the_data_that_it_is_give
         sweep.dataset.name, [(write_coco if "coco" in name else write_cityscapes)(tmp_path / "tree")], store=store.uri()
     )
     plan, dataset = prepare(sweep, store, write=False)
-    assert (len(plan.runs), plan.recipe.steps, plan.recipe.kept_step, plan.recipe.score_every) == (
-        runs,
-        73 * 4,
-        epoch * 4,
-        4,
-    )
+    assert len(plan.runs) == runs
+    assert (plan.recipe.steps, plan.recipe.kept_step, plan.flat_recipe["score_every"]) == (73 * 4, epoch * 4, 4)
     assert [line[:9] for line in beside_agnew(Scorer(dataset, plan), {}).departures] == ["There are"] * 3
 
 

@@ -1,82 +1,121 @@
-"""Readers for other formats. Each gives a COCO document, so that all are checked and repaired in one place."""
+"""The file formats that labels are read from, and how to tell them apart.
+
+To add a format, write a module whose `read` fills a `draft.Draft`, give it a row in READERS, and add its name to
+`data.Format`. A draft is a COCO document, so all formats are checked and repaired in one place.
+"""
 
 from collections.abc import Callable
-from pathlib import PurePosixPath
+from dataclasses import dataclass
+from functools import cache
 
 from noisekit.data import Format
-from noisekit.data.coco import CocoFile, parse_coco
-from noisekit.data.formats import cityscapes, labelme, voc, yolo
-from noisekit.data.formats.draft import Draft, Source
+from noisekit.data.coco_reading import CocoFile, parse_coco
+from noisekit.data.formats import cityscapes, json_files, labelme, voc, yolo
+from noisekit.data.formats.draft import Source
 from noisekit.errors import InputError
 
-READERS: dict[str, Callable[[Source, list[str]], Draft]] = {
-    "cityscapes": cityscapes.read,
-    "voc": voc.read,
-    "yolo": yolo.read,
-    "labelme": labelme.read,
+FilesByFormat = dict[Format, list[str]]
+
+
+def _first_few(names: list[str]) -> list[str]:
+    return names[:3]
+
+
+@dataclass(frozen=True)
+class Reader:
+    title: str  # for messages
+    ending: str  # of its files' names, in lower case
+    read: Callable[[Source, list[str]], CocoFile]  # is given the files that have the ending
+    # Whether a file's bytes are in this format. None if the ending is proof: no other format is then looked for.
+    recognises: Callable[[bytes], bool] | None
+    sample: Callable[[list[str]], list[str]] = _first_few  # which of a folder's files are shown to `recognises`
+
+
+READERS: dict[Format, Reader] = {
+    "coco": Reader("COCO", ".json", json_files.read_coco, json_files.is_coco),
+    "cityscapes": Reader("Cityscapes", "_polygons.json", cityscapes.read, recognises=None),
+    "voc": Reader("Pascal VOC", ".xml", voc.read, voc.looks_like_labels),
+    "yolo": Reader("YOLO", ".txt", yolo.read, yolo.looks_like_labels, yolo.sample),
+    "labelme": Reader("LabelMe", ".json", labelme.read, json_files.is_labelme),
 }
-_ENDINGS = {"cityscapes": "_polygons.json", "voc": ".xml", "yolo": ".txt", "labelme": ".json", "coco": ".json"}
 
 
 def read_annotations(source: Source, chosen: Format | None = None) -> CocoFile:
     """One file, or all the label files under a folder. The files tell their format, unless `chosen` does."""
-    if source.file and not source.file.lower().endswith((".xml", ".txt", ".yaml", ".yml")):
-        data = source.read(source.file)
-        found = chosen or _json_format(data)
-        if found == "coco":
-            return parse_coco(data, source.uri)
-        return READERS[found](source, [source.file]).finish()
-    names = source.names() if not source.file or yolo.is_names_file(source.file) else [source.file]
-    by_format = _by_format(names)
-    # What a command wrote into a folder of annotations must not change how that folder is read.
-    originals = _by_format([name for name in names if not source.is_output(name)])
-    if originals != by_format and (chosen in originals if chosen else _formats_held(source, originals)):
-        by_format = originals
-    found = chosen or ("yolo" if source.file and yolo.is_names_file(source.file) else _folder_format(source, by_format))
-    if found not in by_format:
-        raise InputError(f"{source.uri}: there are no *{_ENDINGS[found]} files here to read as {found}.")
-    if found != "coco":
-        return READERS[found](source, by_format[found]).finish()
-    if len(files := by_format["coco"]) > 1:
-        raise InputError(f"{source.uri} holds several JSON files, such as {files[0]} and {files[1]}. Name one.")
-    return parse_coco(source.read(files[0]), source.labels.uri(files[0]))
+    if not source.file:
+        return _read_files(source, source.names(), chosen)
+    if _is_taken_for_json(source.file):
+        return _read_json_file(source, source.file, chosen)
+    if yolo.is_names_file(source.file):  # it stands for its folder
+        return _read_files(source, source.names(), chosen, default="yolo")
+    return _read_files(source, [source.file], chosen)
 
 
-def _json_format(data: bytes) -> Format:
-    if b'"annotations"' in data and b'"images"' in data:
-        return "coco"
-    return "labelme" if b'"shapes"' in data else "cityscapes" if b'"imgWidth"' in data else "coco"
+def _is_taken_for_json(name: str) -> bool:
+    """Any file is, unless its ending is another format's."""
+    other_endings = [reader.ending for reader in READERS.values() if not reader.ending.endswith(".json")]
+    return not name.lower().endswith((*other_endings, *yolo.YAML_ENDINGS))
 
 
-def _by_format(names: list[str]) -> dict[str, list[str]]:
-    """The files that each format might be in, by their endings."""
-    return {
-        name: own
-        for name, ending in _ENDINGS.items()
-        if (own := [file for file in names if file.lower().endswith(ending) and not yolo.is_names_file(file)])
-    }
+def _read_json_file(source: Source, name: str, chosen: Format | None) -> CocoFile:
+    data = source.read(name)
+    label_format = chosen or json_files.format_of(data)
+    if label_format == "coco":  # it may be large, so it is not read a second time
+        return parse_coco(data, source.uri)
+    return READERS[label_format].read(source, [name])
 
 
-def _formats_held(source: Source, by_format: dict[str, list[str]]) -> set[Format]:
+def _read_files(source: Source, names: list[str], chosen: Format | None, default: Format | None = None) -> CocoFile:
+    files = _input_files(source, names, chosen)
+    label_format = chosen or default or _only_format(source, files)
+    reader = READERS[label_format]
+    if label_format not in files:
+        raise InputError(f"{source.uri}: there are no *{reader.ending} files here to read as {label_format}.")
+    return reader.read(source, files[label_format])
+
+
+def _input_files(source: Source, names: list[str], chosen: Format | None) -> FilesByFormat:
+    """What a command wrote into a folder of annotations must not change how that folder is read.
+
+    So noisekit's outputs count only where there are no other labels.
+    """
+    all_files = _by_ending(names)
+    originals = _by_ending([name for name in names if not source.is_output(name)])
+    if originals == all_files:
+        return all_files
+    originals_hold_labels = chosen in originals if chosen else bool(_formats_held(source, originals))
+    return originals if originals_hold_labels else all_files
+
+
+def _by_ending(names: list[str]) -> FilesByFormat:
+    """The files that each format might be in, for the formats that have some."""
+    files: FilesByFormat = {}
+    for label_format, reader in READERS.items():
+        matching = [name for name in names if name.lower().endswith(reader.ending) and not yolo.is_names_file(name)]
+        if matching:
+            files[label_format] = matching
+    return files
+
+
+def _formats_held(source: Source, files: FilesByFormat) -> set[Format]:
     """Datasets come with a README.txt or a stray JSON file, so a format counts only if its files look right."""
-    found: set[Format] = set()
-    if "cityscapes" in by_format:
-        return {"cityscapes"}
-    if any(b"<annotation" in source.read(name) for name in by_format.get("voc", ())[:3]):
-        found.add("voc")
-    for data in map(source.read, by_format.get("coco", ())[:3]):
-        if (kind := _json_format(data)) == "labelme" or b'"annotations"' in data:
-            found.add(kind)
-    labels = [name for name in by_format.get("yolo", ()) if not PurePosixPath(name).name.lower().startswith("readme")]
-    if any(yolo.looks_like_labels(source.read(name)) for name in labels[:: len(labels) // 50 + 1]):
-        found.add("yolo")
-    return found
+    proven = {label_format for label_format in files if READERS[label_format].recognises is None}
+    if proven:
+        return proven
+    read = cache(source.read)  # formats may share an ending
+    held: set[Format] = set()
+    for label_format, names in files.items():
+        reader = READERS[label_format]
+        if reader.recognises and any(reader.recognises(read(name)) for name in reader.sample(names)):
+            held.add(label_format)
+    return held
 
 
-def _folder_format(source: Source, by_format: dict[str, list[str]]) -> Format:
-    found = _formats_held(source, by_format)
-    if not found:
-        raise InputError(f"{source.uri}: found no COCO, Cityscapes, Pascal VOC, YOLO or LabelMe annotations here.")
-    if len(found) > 1:
-        raise InputError(f"{source.uri} holds {' and '.join(sorted(found))} files. Say which to read, with `format`.")
-    return found.pop()
+def _only_format(source: Source, files: FilesByFormat) -> Format:
+    held = _formats_held(source, files)
+    if not held:
+        *titles, last_title = (reader.title for reader in READERS.values())
+        raise InputError(f"{source.uri}: found no {', '.join(titles)} or {last_title} annotations here.")
+    if len(held) > 1:
+        raise InputError(f"{source.uri} holds {' and '.join(sorted(held))} files. Say which to read, with `format`.")
+    return held.pop()
