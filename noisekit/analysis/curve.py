@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,6 +13,9 @@ from noisekit.evaluate import bootstrap
 from noisekit.evaluate.scores import KINDS, Kind, Scores
 
 RUN_ERROR = 0.02  # of the clean AP: how much two trainings are taken to differ, where one seed cannot show it
+QUANTILE = 0.975  # of a two-sided 95% interval
+ESTIMATE_LOW_HIGH = np.array([[0], [-1], [1]])  # in half widths from the mean
+LEAST_SHARE = 1e-3  # of the seeds in a variance, which keeps its degrees of freedom finite
 
 
 class RunScores(NamedTuple):
@@ -32,16 +35,19 @@ class Point(NamedTuple):
 def points_of(results: Iterable[RunScores], kind: Kind, metric: str, class_name: str | None = None) -> list[Point]:
     """One score of each run, leaving out those that are undefined."""
     points = []
+    row = None  # in the replicates; the same for all runs, which share their classes
     for level, seed, scores, replicates in results:
-        table: dict = dict(scores[kind] or {})
-        value = table.get(metric) if class_name is None else table.get("per_class", {}).get(class_name)
-        if value is not None:
-            rows = [
-                *((name, None) for name in bootstrap.METRICS),
-                *(("AP", name) for name in table.get("per_class", ())),
-            ]
-            own = replicates[kind][rows.index((metric, class_name))] if replicates else None
-            points.append(Point(level, seed, value, own))
+        table: Any = scores[kind] or {}
+        per_class = table.get("per_class", {})
+        value = table.get(metric) if class_name is None else per_class.get(class_name)
+        if value is None:
+            continue
+        resampled = None
+        if replicates:
+            if row is None:
+                row = bootstrap.row_of(metric, class_name, per_class)
+            resampled = replicates[kind][row]
+        points.append(Point(level, seed, value, resampled))
     return points
 
 
@@ -63,7 +69,8 @@ def means_of(
 
 def whole_seeds(points: Sequence[Point]) -> list[Point]:
     """The points of the seeds that have every level, since other levels would give another answer."""
-    levels, seeds = {point.level for point in points}, [point.seed for point in points]
+    levels = {point.level for point in points}
+    seeds = [point.seed for point in points]
     return [point for point in points if seeds.count(point.seed) == len(levels)]
 
 
@@ -81,13 +88,29 @@ class Curve:
 
     @classmethod
     def of(cls, points: Sequence[Point]) -> "Curve | None":
-        if not (points := sorted(whole_seeds(points), key=lambda point: (point.seed, point.level))):
+        points = sorted(whole_seeds(points), key=lambda point: (point.seed, point.level))
+        if not points:
             return None
         levels = np.unique([point.level for point in points])
         values = np.reshape([point.value for point in points], (-1, len(levels)))
         resampled = np.array([() if point.replicates is None else point.replicates for point in points], float)
         means = resampled.reshape(*values.shape, resampled.shape[1]).mean(axis=0)
-        return cls(levels, values, means[:, np.isfinite(means).all(axis=0)])
+        defined = np.isfinite(means).all(axis=0)
+        return cls(levels, values, means[:, defined])
+
+    @property
+    def means(self) -> Floats:
+        """(L,) over the seeds."""
+        return self.values.mean(axis=0)
+
+    @property
+    def clean(self) -> float:
+        """The mean score at the lowest level."""
+        return float(self.values[:, 0].mean())
+
+    @property
+    def seeds(self) -> int:
+        return len(self.values)
 
     @property
     def line(self) -> Floats:
@@ -96,9 +119,11 @@ class Curve:
 
     def scatter(self, degree: int = 1) -> tuple[float, int]:
         """The variance of the mean scores about their line, or another polynomial, and its degrees of freedom."""
-        means, freedom = self.values.mean(axis=0), max(0, len(self.levels) - degree - 1)
-        fitted = np.polyval(np.polyfit(self.levels, means, degree), self.levels) if freedom else means
-        return float(np.square(means - fitted).sum()) / (freedom or 1), freedom
+        freedom = len(self.levels) - degree - 1
+        if freedom <= 0:
+            return 0.0, 0
+        fitted = np.polyval(np.polyfit(self.levels, self.means, degree), self.levels)
+        return float(np.square(self.means - fitted).sum()) / freedom, freedom
 
     def estimate(self, weights: Floats, lone: tuple[float, int] = (0, 1), doubt: Floats | float = 0) -> Floats:
         """(3, K) each of (K, L) weighted sums of the levels' scores, and the ends of its 95% interval.
@@ -107,14 +132,19 @@ class Curve:
         the interval is never narrower than the seeds' alone. Where there is one seed, `lone` stands in: the variance
         of one run, and its degrees of freedom. `doubt` is the (K,) standard deviation of any other error.
         """
-        by_seed, seeds = self.values @ weights.T, len(self.values)
-        if seeds > 1:
-            training, freedom = by_seed.var(axis=0, ddof=1) / seeds, seeds - 1
+        by_seed = self.values @ weights.T
+        if self.seeds > 1:
+            seed_variance = by_seed.var(axis=0, ddof=1) / self.seeds
+            freedom = self.seeds - 1
         else:
-            training, freedom = lone[0] * np.square(weights).sum(axis=1), lone[1]
-        testing = (weights @ self.replicates).var(axis=1, ddof=1) if self.replicates.shape[1] > 1 else 0
-        total = training + testing + np.square(doubt)
-        share = np.divide(training, total, out=np.zeros_like(total), where=total > 0)
-        half = stdtrit(freedom / np.maximum(share, 1e-3) ** 2, 0.975) * np.sqrt(total)
-        half = np.maximum(half, stdtrit(freedom, 0.975) * np.sqrt(training))
-        return by_seed.mean(axis=0) + np.array([[0], [-1], [1]]) * half
+            run_variance, freedom = lone
+            seed_variance = run_variance * np.square(weights).sum(axis=1)
+        image_variance = (weights @ self.replicates).var(axis=1, ddof=1) if self.replicates.shape[1] > 1 else 0
+        variance = seed_variance + image_variance + np.square(doubt)
+        seed_share = np.divide(seed_variance, variance, out=np.zeros_like(variance), where=variance > 0)
+        total_freedom = freedom / np.maximum(seed_share, LEAST_SHARE) ** 2
+        half_width = np.maximum(
+            stdtrit(total_freedom, QUANTILE) * np.sqrt(variance),
+            stdtrit(freedom, QUANTILE) * np.sqrt(seed_variance),
+        )
+        return by_seed.mean(axis=0) + ESTIMATE_LOW_HIGH * half_width

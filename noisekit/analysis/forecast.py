@@ -5,7 +5,7 @@ expected displacement, score about as a model trained on that noise would. What 
 harder is not in that. Runs that were really trained, the *anchors*, supply it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,8 +19,10 @@ from noisekit.data.annotations import SIZE_LIMITS, Annotations, box_areas, clip_
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Floats, Polygons
 from noisekit.errors import InputError
+from noisekit.evaluate.coco import DECIMALS
 from noisekit.evaluate.scores import Kind, Scores
 from noisekit.noise import Noise
+from noisekit.progress import SILENT, Progress
 
 VERSION = 1  # raise it when displaced predictions change: stored forecasts are then made again
 OUTLINE_TOLERANCES = (0.6, 0.8)  # px, for small masks and others: the stairs of a traced mask make each move slow
@@ -47,15 +49,25 @@ class ForecastCurve(NamedTuple):
     def misses(self, trained: Sequence[RunScores], kind: Kind) -> list[float]:
         """How far the mean AP lies from that of trained runs, at each level that has both and is no anchor."""
         seeds = {each.seed for each in self.results}
-        real = means_of([each for each in trained if each.seed in seeds], kind, "AP")
-        return [abs(ap - real[level]) for level, ap in means_of(self.results, kind, "AP").items() if level in real]
+        measured = means_of([each for each in trained if each.seed in seeds], kind, "AP")
+        forecast = means_of(self.results, kind, "AP")
+        return [abs(ap - measured[level]) for level, ap in forecast.items() if level in measured]
+
+
+def filling_curve(curves: Sequence[ForecastCurve], forecast_levels: Sequence[float]) -> ForecastCurve:
+    """The one of a sweep's curves that stands in for the levels that it does not train. It may be empty.
+
+    A sweep that trains every level has only curves to check the forecast by.
+    """
+    return curves[0] if curves and forecast_levels else ForecastCurve([], [])
 
 
 class Displacer:
     """A model's predictions as objects that a noise can move. Their masks are traced once, for all levels."""
 
     def __init__(self, truth: Annotations, detections: Detections) -> None:
-        self.truth, self.detections = truth, detections
+        self.truth = truth
+        self.detections = detections
 
     @cached_property
     def _outlines(self) -> Polygons:
@@ -67,13 +79,14 @@ class Displacer:
         return Polygons.empty(len(self.detections.rles)).put(rows, geometry.from_shapes(traced))
 
     def _objects(self, with_masks: bool) -> Iterator[Annotations]:
-        found, count = self.detections, len(self.detections.scores)
+        detections = self.detections
+        count = len(detections.scores)
         return replace(
             self.truth,
-            image=found.image,
-            label=found.label,
-            boxes=found.boxes,
-            area=box_areas(found.boxes),
+            image=detections.image,
+            label=detections.label,
+            boxes=detections.boxes,
+            area=box_areas(detections.boxes),
             crowd=np.zeros(count, bool),
             polygons=self._outlines if with_masks else Polygons.empty(count),
             rles=np.full(count, None),
@@ -81,8 +94,11 @@ class Displacer:
         ).chunks()
 
     def displaced(self, noise: Noise) -> Detections:
-        boxes, rles = self.detections.boxes.copy(), self.detections.rles.copy()
-        for objects in self._objects("segmentation" in noise.rewrites) if noise.level else ():
+        if not noise.level:
+            return self.detections
+        boxes = self.detections.boxes.copy()
+        rles = self.detections.rles.copy()
+        for objects in self._objects(with_masks="segmentation" in noise.rewrites):
             moved = noise.expected(objects)
             if moved.boxes is not objects.boxes:
                 boxes[objects.position] = clip_boxes(moved.boxes, objects.sizes)
@@ -108,23 +124,41 @@ def anchor_weights(noise: Noise, level: float, anchors: Sequence[float]) -> Floa
     another that moves shapes. Past the last anchor it stays.
     """
     power = 1 if noise.systematic or not noise.moves_shapes else 2
-    return np.array([np.interp(level**power, np.power(anchors, power), own) for own in np.eye(len(anchors))])
+    places = np.power(anchors, power)
+    return np.array([np.interp(level**power, places, one_hot) for one_hot in np.eye(len(anchors))])
+
+
+def unaided_forecasts(
+    noises: Mapping[float, Noise],
+    clean: RunScores,
+    score_displaced: Callable[[Noise], RunScores],
+    progress: Progress = SILENT,
+) -> dict[float, RunScores]:
+    """By level, from the displacement alone. `score_displaced` scores the clean model's predictions under a noise."""
+    unaided = {}
+    for done, (level, noise) in enumerate(noises.items()):
+        progress.update("forecast", done, len(noises))
+        result = score_displaced(noise) if level > 0 and noise.displaces else clean
+        unaided[level] = result._replace(level=level)
+    return unaided
 
 
 def anchored(noise: Noise, unaided: Mapping[float, RunScores], trained: Mapping[float, RunScores]) -> list[Forecast]:
     """A forecast at each level of `unaided`, which passes through every trained level."""
-    anchors, forecasts = sorted(trained), []
-    for level, own in sorted(unaided.items()):
+    anchors = sorted(trained)
+    trained_at_anchors = [trained[anchor] for anchor in anchors]
+    unaided_at_anchors = [unaided[anchor] for anchor in anchors]
+    forecasts = []
+    for level, displaced in sorted(unaided.items()):
+        # forecast = displaced + Σ share × (trained - unaided), over the anchors
         shares = anchor_weights(noise, level, anchors)
-        parts, weights = [own, *(trained[a] for a in anchors), *(unaided[a] for a in anchors)], [1, *shares, *-shares]
-        resampled = all(part.replicates for part in parts)
-        result = RunScores(
-            level,
-            own.seed,
-            weighted([part.scores for part in parts], weights),
-            weighted([part.replicates for part in parts], weights) if resampled else None,
-        )
-        forecasts.append(Forecast(result, own))
+        parts = [displaced, *trained_at_anchors, *unaided_at_anchors]
+        weights = [1, *shares, *-shares]
+        scores = weighted([part.scores for part in parts], weights)
+        replicates = None
+        if all(part.replicates for part in parts):
+            replicates = weighted([part.replicates for part in parts], weights)
+        forecasts.append(Forecast(RunScores(level, displaced.seed, scores, replicates), displaced))
     return forecasts
 
 
@@ -135,7 +169,7 @@ def weighted(parts: Sequence[Any], weights: Sequence[float]) -> Any:
     if isinstance(parts[0], dict):
         return {key: weighted([part.get(key) for part in parts], weights) for key in parts[0]}
     total = np.clip(np.tensordot(weights, parts, 1), 0, 1)
-    return total if total.ndim else round(float(total), 12)
+    return total if total.ndim else round(float(total), DECIMALS)
 
 
 def mean_scores(results: Sequence[RunScores]) -> Scores:

@@ -1,26 +1,21 @@
-"""What refining the labels won back, and the figures of Bär et al. (2023) to set beside it."""
+"""What refining the labels won back."""
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from noisekit.analysis.curve import RUN_ERROR, Curve, RunScores, points_of
 from noisekit.evaluate.voc import THRESHOLDS
 
-LEVELS = (0, 0.1, 0.2, 0.3, 0.4, 0.5)
-IMAGES = {"train": 5_717, "test": 5_823}
-PUBLISHED = {  # Table 2 of the supplement: mean AP in percent, by IoU threshold and arm, at each of LEVELS
-    "0.5": {"refined": (80.40, 80.27, 80.77, 80.03, 80.03, 79.10), "noisy": (81.10, 80.97, 80.53, 79.33, 77.63, 75.23)},
-    "0.6": {"refined": (77.07, 76.97, 77.17, 76.53, 76.37, 75.10), "noisy": (77.87, 77.60, 76.67, 74.57, 71.53, 66.90)},
-    "0.7": {"refined": (70.10, 70.17, 70.20, 69.23, 68.33, 66.37), "noisy": (71.40, 70.13, 67.73, 63.03, 55.90, 45.33)},
-    "0.8": {"refined": (55.80, 55.80, 55.40, 54.10, 51.57, 47.50), "noisy": (57.70, 54.30, 46.97, 35.83, 23.17, 13.30)},
-    "0.9": {"refined": (25.27, 25.00, 23.90, 21.77, 18.23, 12.13), "noisy": (27.77, 19.43, 7.50, 2.63, 1.03, 0.40)},
-}
+# Weights of the clean, noisy and refined runs' scores.
+GAIN = (0.0, -1, 1)
+COST = (1, -1, 0)
 
 
-class Quality(TypedDict):
+class Quality(msgspec.Struct, frozen=True):
     """Of the boxes that a refiner was given, against the clean ones."""
 
     boxes: int
@@ -36,7 +31,13 @@ class ArmScores(NamedTuple):
     quality: Quality | None = None
 
 
-class Row(TypedDict):
+class _SeedRuns(NamedTuple):
+    clean: ArmScores
+    noisy: ArmScores
+    refined: ArmScores
+
+
+class RefinementRow(msgspec.Struct, frozen=True):
     """One level, over the seeds that have both arms there and a clean run."""
 
     level: float
@@ -55,55 +56,55 @@ class Row(TypedDict):
     voc_ap: dict[str, dict[str, float]]  # by IoU threshold and arm
 
 
-class Refinement(TypedDict):
+class Refinement(msgspec.Struct, frozen=True):
     trusted_images: int
     trusted_boxes: int
-    levels: list[Row]
+    levels: list[RefinementRow]
     departures: list[str] | None  # from Bär et al., for a sweep that is to be set beside them
 
 
-def rows(noisy: Sequence[ArmScores], refined: Sequence[ArmScores]) -> list[Row]:
-    plain = {each.result[:2]: each for each in noisy}
-    found = []
-    for level in sorted({each.result.level for each in refined}):
-        own = [
-            (plain[0, seed], plain[level, seed], each)
-            for each in refined
-            for seed in [each.result.seed]
-            if each.result.level == level and {(0, seed), (level, seed)} <= plain.keys()
-        ]
-        if own:
-            found.append(_row(level, own))
-    return found
+def refinement_rows(noisy: Sequence[ArmScores], refined: Sequence[ArmScores]) -> list[RefinementRow]:
+    unrefined = {(run.result.level, run.result.seed): run for run in noisy}
+    by_level: dict[float, list[_SeedRuns]] = {}
+    for run in refined:
+        level = run.result.level
+        seed = run.result.seed
+        if (0, seed) in unrefined and (level, seed) in unrefined:
+            by_level.setdefault(level, []).append(_SeedRuns(unrefined[0, seed], unrefined[level, seed], run))
+    return [_row(level, by_level[level]) for level in sorted(by_level)]
 
 
-def _row(level: float, by_seed: Sequence[tuple[ArmScores, ArmScores, ArmScores]]) -> Row:
-    # The three arms stand in for the levels of a curve, which pairs them by seed and by test images.
-    results = [arm.result._replace(level=number) for arms in by_seed for number, arm in enumerate(arms)]
+def _row(level: float, by_seed: Sequence[_SeedRuns]) -> RefinementRow:
+    # The three runs stand in for the levels of a curve, which pairs them by seed and by test images.
+    results = [run.result._replace(level=place) for runs in by_seed for place, run in enumerate(runs)]
     curve = Curve.of(points_of(results, "box", "AP"))
     assert curve
-    clean, noisy, refined = curve.values.mean(axis=0).tolist()
+    clean, noisy, refined = curve.means.tolist()
     luck = RUN_ERROR * clean * 2**0.5 if len(by_seed) == 1 else 0
-    (gain, low, high), loss = curve.estimate(np.array([[0.0, -1, 1], [1, -1, 0]]), doubt=luck).T.tolist()
-    qualities: list[Any] = [arms[2].quality for arms in by_seed]
-    return Row(
+    gain_estimate, cost_estimate = curve.estimate(np.array([GAIN, COST]), doubt=luck).T.tolist()
+    gain, gain_low, gain_high = gain_estimate
+    cost, cost_low, _ = cost_estimate
+    qualities = [runs.refined.quality for runs in by_seed if runs.refined.quality]
+    return RefinementRow(
         level=level,
         seeds=len(by_seed),
-        noisy_iou=fmean(each["noisy_iou"] for each in qualities),
-        refined_iou=fmean(each["refined_iou"] for each in qualities),
-        moved=fmean(each["moved"] / max(1, each["boxes"]) for each in qualities),
-        estimate=fmean(each["estimate"] for each in qualities),
+        noisy_iou=fmean(quality.noisy_iou for quality in qualities),
+        refined_iou=fmean(quality.refined_iou for quality in qualities),
+        moved=fmean(quality.moved / max(1, quality.boxes) for quality in qualities),
+        estimate=fmean(quality.estimate for quality in qualities),
         clean=clean,
         noisy=noisy,
         refined=refined,
         gain=gain,
-        gain_low=low,
-        gain_high=high,
-        won_back=gain / loss[0] if loss[1] > 0 else None,
-        voc_ap={
-            iou: {
-                arm: fmean(arms[place].voc_ap[iou] for arms in by_seed) for place, arm in ((1, "noisy"), (2, "refined"))
-            }
-            for iou in THRESHOLDS
-        },
+        gain_low=gain_low,
+        gain_high=gain_high,
+        won_back=gain / cost if cost_low > 0 else None,
+        voc_ap={iou: _voc_ap_by_arm(by_seed, iou) for iou in THRESHOLDS},
     )
+
+
+def _voc_ap_by_arm(by_seed: Sequence[_SeedRuns], iou: str) -> dict[str, float]:
+    return {
+        "noisy": fmean(runs.noisy.voc_ap[iou] for runs in by_seed),
+        "refined": fmean(runs.refined.voc_ap[iou] for runs in by_seed),
+    }

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypedDict
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from statsmodels.regression.linear_model import OLS, RegressionResults
 
@@ -13,12 +14,15 @@ from noisekit.data.polygons import Floats
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS, Kind
 
-SMALL_OBJECT_RANGES = ((0, 5), (6, 10))  # Agnew et al. fit APs in two pieces, since it saturates
+# Agnew et al. fit APs in two pieces, since it saturates. These are their names, and their ranges of levels.
+SMALL_OBJECT_PIECES = {"APs 0-5": (0, 5), "APs 6-10": (6, 10)}
+LAST_PIECE_ENDS = 10
+FEWEST_FOR_INTERVAL = 3  # points
 
 Method = Literal["pooled", "per-seed", "seeds-and-images"]
 
 
-class Fit(TypedDict):
+class Fit(msgspec.Struct, frozen=True):
     """score = constant + slope × level, with 95% intervals. What is undefined is None."""
 
     kind: Kind
@@ -36,6 +40,9 @@ class Fit(TypedDict):
     slope_low: float | None
     slope_high: float | None
     adjusted_r2: float | None
+
+    def __getitem__(self, field: str) -> Any:
+        return getattr(self, field)
 
 
 @dataclass(frozen=True)
@@ -60,67 +67,88 @@ class Line:
 
     def _estimate(self, contrasts: Floats) -> Floats:
         if self.method != "pooled" and (curve := Curve.of(self.points)):
-            curve = curve if self.method == "seeds-and-images" else replace(curve, replicates=curve.replicates[:, :0])
+            if self.method == "per-seed":
+                curve = replace(curve, replicates=curve.replicates[:, :0])
             return curve.estimate(contrasts @ curve.line, curve.scatter())
         fitted = _ols(self.points)
-        if len(self.points) < 3:
+        if len(self.points) < FEWEST_FOR_INTERVAL:
             return np.vstack([contrasts @ fitted.params, np.full((2, len(contrasts)), np.nan)])
         prediction = fitted.get_prediction(contrasts)
         return np.vstack([prediction.predicted_mean, prediction.conf_int().T])
 
     def fit(self, kind: Kind, metric: str, class_name: str | None = None) -> Fit:
-        constant, slope = self._estimate(np.eye(2)).T.tolist()
-        levels, _, values, _ = zip(*self.points, strict=True)
-        explains = self.method == "pooled" and len(values) > 2 and min(values) < max(values)
-        return {
-            "kind": kind,
-            "metric": metric,
-            "class_name": class_name,
-            "method": self.method,
-            "from_level": min(levels),
-            "to_level": max(levels),
-            "points": len(values),
-            "seeds": len(self.seeds),
-            "constant": constant[0],
-            "constant_low": _defined(constant[1]),
-            "constant_high": _defined(constant[2]),
-            "slope": slope[0],
-            "slope_low": _defined(slope[1]),
-            "slope_high": _defined(slope[2]),
-            "adjusted_r2": float(_ols(self.points).rsquared_adj) if explains else None,
-        }
+        estimates, lows, highs = self._estimate(np.eye(2)).tolist()
+        constant, slope = estimates
+        constant_low, slope_low = map(_defined, lows)
+        constant_high, slope_high = map(_defined, highs)
+        levels = [point.level for point in self.points]
+        return Fit(
+            kind=kind,
+            metric=metric,
+            class_name=class_name,
+            method=self.method,
+            from_level=min(levels),
+            to_level=max(levels),
+            points=len(self.points),
+            seeds=len(self.seeds),
+            constant=constant,
+            constant_low=constant_low,
+            constant_high=constant_high,
+            slope=slope,
+            slope_low=slope_low,
+            slope_high=slope_high,
+            adjusted_r2=self._adjusted_r2(),
+        )
+
+    def _adjusted_r2(self) -> float | None:
+        values = [point.value for point in self.points]
+        if self.method != "pooled" or len(values) < FEWEST_FOR_INTERVAL or min(values) == max(values):
+            return None
+        return float(_ols(self.points).rsquared_adj)
 
 
 def _ols(points: Sequence[Point]) -> RegressionResults:
-    return OLS([point.value for point in points], np.array([[1.0, point.level] for point in points])).fit()
+    design = np.array([[1.0, point.level] for point in points])
+    return OLS([point.value for point in points], design).fit()
 
 
 def _defined(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _count_levels(points: Sequence[Point]) -> int:
+    return len({point.level for point in points})
+
+
 def pooled(points: Sequence[Point]) -> Line | None:
-    return Line(points, "pooled") if len({point.level for point in points}) > 1 else None
+    return Line(points, "pooled") if _count_levels(points) > 1 else None
 
 
 def per_seed(points: Sequence[Point]) -> Line | None:
     whole = whole_seeds(points)
-    return Line(whole, "per-seed") if len(whole) > len({point.level for point in points}) > 1 else None
+    levels = _count_levels(points)
+    has_several_seeds = len(whole) > levels
+    return Line(whole, "per-seed") if has_several_seeds and levels > 1 else None
 
 
 def strictest(points: Sequence[Point]) -> Line | None:
     """A line per seed where two or more seeds have every level, and with the test images' share where it is known."""
     line = per_seed(points) or pooled(points)
-    usable = line and (line.method == "per-seed" or (len(line.seeds) == 1 and len(points) > 2))
-    return Line(line.points, "seeds-and-images") if line and usable and points[0].replicates is not None else line
+    if line is None or points[0].replicates is None:
+        return line
+    one_seed_with_scatter = len(line.seeds) == 1 and len(points) >= FEWEST_FOR_INTERVAL
+    if line.method == "per-seed" or one_seed_with_scatter:
+        return Line(line.points, "seeds-and-images")
+    return line
 
 
 def all_fits(results: Sequence[RunScores], noise: str, classes: Sequence[str]) -> list[Fit]:
-    """For boxes and masks, each metric's and each class's fit by every method that applies, the strictest last."""
+    """For each kind, each metric's and each class's fit by every method that applies, the strictest last."""
     fits = []
     for kind in KINDS:
         for metric, class_name, points in _series(results, kind, noise, classes):
-            lines = {line.method: line for line in (pooled(points), per_seed(points), strictest(points)) if line}
+            candidates = (pooled(points), per_seed(points), strictest(points))
+            lines = {line.method: line for line in candidates if line}
             fits += [line.fit(kind, metric, class_name) for line in lines.values()]
     return fits
 
@@ -131,8 +159,8 @@ def _series(
     for metric in METRICS:
         points = points_of(results, kind, metric)
         yield metric, None, points
-        if metric == "APs" and noise == "uniform" and any(point.level == 10 for point in points):
-            for low, high in SMALL_OBJECT_RANGES:
-                yield f"APs {low}-{high}", None, [point for point in points if low <= point.level <= high]
+        if metric == "APs" and noise == "uniform" and any(point.level == LAST_PIECE_ENDS for point in points):
+            for piece, (low, high) in SMALL_OBJECT_PIECES.items():
+                yield piece, None, [point for point in points if low <= point.level <= high]
     for name in classes:
         yield "AP", name, points_of(results, kind, "AP", name)

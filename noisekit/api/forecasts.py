@@ -63,9 +63,7 @@ def forecast(
     outputs = Outputs(*file.read_from, results, audit, *anchor_files.values(), force=force)
     check_page(outputs, "forecast", out)
 
-    summary, trained, forecasts = forecast_from_results(
-        file, Path(results), chosen, wanted, anchor_files, keep, progress
-    )
-    files = forecast_files(summary, chosen, trained, forecasts, size_counts(file.labels))
+    result = forecast_from_results(file, Path(results), chosen, wanted, anchor_files, keep, progress)
+    files = forecast_files(result, chosen, size_counts(file.labels))
     folder = out or fresh_folder(f"forecast-{noise}", files["forecast.csv"])
-    return as_json(summary, report=write_page(outputs, "forecast", folder, files))
+    return as_json(result.summary, report=write_page(outputs, "forecast", folder, files))

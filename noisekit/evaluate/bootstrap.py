@@ -4,15 +4,18 @@ A replicate weighs each image by how often it was drawn, which scores as COCO wo
 depend only on the number of images, so that all models on one test set are compared on the same replicates.
 """
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data.annotations import Annotations
 from noisekit.data.detections import Detections
-from noisekit.data.polygons import Bools
-from noisekit.evaluate.coco import subjects
-from noisekit.evaluate.matching import AREAS, HIT, IOUS, UNMATCHED, match
-from noisekit.evaluate.scores import Kind
+from noisekit.data.polygons import Bools, Ints
+from noisekit.evaluate.coco import ALL, LARGE, MEDIUM, SMALL, THRESHOLDS
+from noisekit.evaluate.kinds import Kind, subjects
+from noisekit.evaluate.matching import AREAS, HIT, IOUS, UNMATCHED, Matches, match
 
 REPLICATES = 1000
 METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl")  # the rows of a result; each class's AP follows them
@@ -26,62 +29,111 @@ Counts = NDArray[np.int32]
 def draw_weights(images: int, replicates: int = REPLICATES) -> Counts:
     """(images, R)"""
     random = np.random.RandomState(0)  # NumPy keeps this stream the same in every version
-    draws = (np.bincount(random.randint(images, size=images), minlength=images) for _ in range(replicates))
-    return np.stack(list(draws), axis=1).astype(np.int32)
+    draws = [np.bincount(random.randint(images, size=images), minlength=images) for _ in range(replicates)]
+    return np.stack(draws, axis=1).astype(np.int32)
 
 
 def resample(truth: Annotations, detections: Detections, weights: Counts) -> dict[Kind, Table]:
     """(len(METRICS) + classes, R) scores, which are NaN where a replicate lacks the objects for one."""
     tables = {}
     for kind, subject in subjects(truth, detections).items():
-        found, outcome, in_range, wanted = match(subject, kind)
-        ends = np.searchsorted(found.label, np.arange(len(truth.classes) + 1))
-        ap = np.full((len(truth.classes), len(AREAS), len(IOUS), weights.shape[1]), np.nan, np.float32)
-        for label in np.unique(truth.label):
-            own, step = slice(*ends[label : label + 2]), WIDTH // max(1, ends[label + 1] - ends[label]) + 1
-            for area in range(len(AREAS)):
-                totals = weights[truth.image[(truth.label == label) & wanted[:, area]]].sum(axis=0)
-                used = in_range[own, area] | outcome[own, area].any(axis=1)
-                columns = found.image[own][used], outcome[own, area][used], in_range[own, area][used]
-                for first in range(0, len(totals) if totals.any() else 0, step):
-                    some = slice(first, first + step)
-                    ap[label, area, :, some] = _ap(weights[columns[0], some], *columns[1:], totals[some])
-        overall = np.ma.masked_invalid(ap).mean(axis=0).filled(np.nan)
-        rows = [overall[0].mean(axis=0), *overall[0, [0, 5]], *overall[1:].mean(axis=1), *ap[:, 0].mean(axis=1)]
-        tables[kind] = np.array(rows, np.float32)
+        tables[kind] = _summarise(_ap_by_class(truth, match(subject, kind), weights))
     return tables
 
 
-def _running(rows: NDArray, operation: np.ufunc = np.add) -> NDArray:
-    """Accumulate in place, down the rows. NumPy's own goes column by column, which is several times slower."""
-    for previous, row in zip(rows, rows[1:], strict=False):  # noqa: RUF007
-        operation(previous, row, out=row)
-    return rows
+def row_of(metric: str, class_name: str | None, classes: Iterable[str]) -> int:
+    """Where a score stands in a table of `resample`."""
+    if class_name is None:
+        return METRICS.index(metric)
+    return len(METRICS) + list(classes).index(class_name)
+
+
+def _ap_by_class(truth: Annotations, matches: Matches, weights: Counts) -> Table:
+    """(classes, A, T, R)"""
+    replicates = weights.shape[1]
+    class_starts = np.searchsorted(matches.detections.label, np.arange(len(truth.classes) + 1))
+    ap = np.full((len(truth.classes), len(AREAS), len(IOUS), replicates), np.nan, np.float32)
+    for label in np.unique(truth.label):
+        of_class = slice(class_starts[label], class_starts[label + 1])
+        images = matches.detections.image[of_class]
+        batch_size = WIDTH // max(1, len(images)) + 1
+        for area in range(len(AREAS)):
+            wanted = (truth.label == label) & matches.wanted[:, area]
+            totals = weights[truth.image[wanted]].sum(axis=0)
+            if not totals.any():
+                continue
+            outcome = matches.outcome[of_class, area]
+            in_range = matches.in_range[of_class, area]
+            used = in_range | (outcome != UNMATCHED).any(axis=1)
+            used_images = images[used]
+            outcome = outcome[used]
+            in_range = in_range[used]
+            for first in range(0, replicates, batch_size):
+                batch = slice(first, first + batch_size)
+                ap[label, area, :, batch] = _ap(weights[used_images, batch], outcome, in_range, totals[batch])
+    return ap
+
+
+def _summarise(ap: Table) -> Table:
+    """From (classes, A, T, R) to the rows of METRICS and of the classes."""
+    overall = np.ma.masked_invalid(ap).mean(axis=0).filled(np.nan)  # (A, T, R)
+    by_metric = {
+        "AP": overall[ALL].mean(axis=0),
+        "AP50": overall[ALL, THRESHOLDS.index("0.50")],
+        "AP75": overall[ALL, THRESHOLDS.index("0.75")],
+        "APs": overall[SMALL].mean(axis=0),
+        "APm": overall[MEDIUM].mean(axis=0),
+        "APl": overall[LARGE].mean(axis=0),
+    }
+    by_class = ap[:, ALL].mean(axis=1)
+    return np.array([*(by_metric[metric] for metric in METRICS), *by_class], np.float32)
 
 
 def _ap(weights: Counts, outcome: NDArray[np.int8], in_range: Bools, totals: Counts) -> Table:
     """(T, R) for one class and size, from (D, R) weights, (D, T) outcomes, and (R,) objects to be found."""
-    distinct, which = np.unique(totals, return_inverse=True)
-    # For each number of objects and of hits, how many of COCO's recall levels have been reached.
-    reached = np.searchsorted(RECALLS, np.arange(distinct[-1] + 1) / distinct.clip(1)[:, None], "right").astype(
-        np.float32
-    )
-    starts = (which * reached.shape[1]).astype(np.int32)
-    if_unmatched = _running(weights * in_range[:, None])
+    levels_reached, offsets = _recall_lookup(totals)
+    counted_if_unmatched = _running(weights * in_range[:, None])
     ap = np.zeros((len(IOUS), len(totals)), np.float32)
-    for threshold, own in enumerate(outcome.T):
-        if not len(hits := np.flatnonzero(own == HIT)):
+    for threshold, outcomes in enumerate(outcome.T):
+        hits = np.flatnonzero(outcomes == HIT)
+        if not len(hits):
             continue
-        counted = if_unmatched[hits]
-        # Most detections count, matched or not. These few do only one way.
-        change = (own == HIT).astype(np.int32) - in_range * (own != UNMATCHED)
-        if len(odd := np.flatnonzero(change)):
-            changes = _running(weights[odd] * change[odd, None])
-            later = hits >= odd[0]
-            counted[later] += changes[np.searchsorted(odd, hits[later], "right") - 1]
-        found = _running(weights[hits])
-        precision = found.astype(np.float32) / np.maximum(counted, 1, out=counted).astype(np.float32)
-        _running(precision[::-1], np.maximum)
-        levels = reached.take(np.add(found, starts, out=found))
+        counted = counted_if_unmatched[hits]  # (H, R) detections so far, at each hit
+        _correct_for_matches(counted, hits, weights, outcomes, in_range)
+        true_positives = _running(weights[hits])
+        precision = true_positives.astype(np.float32) / np.maximum(counted, 1, out=counted).astype(np.float32)
+        _running(precision[::-1], np.maximum)  # COCO takes the best precision at this recall or a higher one
+        levels = levels_reached.take(np.add(true_positives, offsets, out=true_positives))
         ap[threshold] = precision[0] * levels[0] + np.einsum("dr,dr->r", precision[1:], levels[1:] - levels[:-1])
     return np.where(totals > 0, ap / len(RECALLS), np.nan)
+
+
+def _recall_lookup(totals: Counts) -> tuple[Table, Counts]:
+    """How many of COCO's recall levels are reached, for each number of objects and of hits.
+
+    Also (R,) where each replicate's row begins in the flattened table.
+    """
+    distinct_totals, row_of_replicate = np.unique(totals, return_inverse=True)
+    recall = np.arange(distinct_totals[-1] + 1) / distinct_totals.clip(1)[:, None]
+    levels_reached = np.searchsorted(RECALLS, recall, "right").astype(np.float32)
+    return levels_reached, (row_of_replicate * levels_reached.shape[1]).astype(np.int32)
+
+
+def _correct_for_matches(
+    counted: Counts, hits: Ints, weights: Counts, outcomes: NDArray[np.int8], in_range: Bools
+) -> None:
+    """Most detections count, matched or not. A few do only one way, and this mends `counted` for them, in place."""
+    counts = (outcomes == HIT) | (in_range & (outcomes == UNMATCHED))
+    change = counts.astype(np.int32) - in_range.astype(np.int32)
+    changed = np.flatnonzero(change)
+    if len(changed):
+        changes_so_far = _running(weights[changed] * change[changed, None])
+        later = hits >= changed[0]
+        counted[later] += changes_so_far[np.searchsorted(changed, hits[later], "right") - 1]
+
+
+def _running(rows: NDArray, operation: np.ufunc = np.add) -> NDArray:
+    """Accumulate in place, down the rows. NumPy's own goes column by column, which is several times slower."""
+    for previous, row in pairwise(rows):
+        operation(previous, row, out=row)
+    return rows

@@ -4,30 +4,42 @@ import numpy as np
 
 from noisekit.data.annotations import Annotations, box_iou
 from noisekit.data.detections import Detections
-from noisekit.data.polygons import partners
-from noisekit.evaluate.matching import group_of
+from noisekit.data.polygons import Bools, Ints
+from noisekit.evaluate.matching import candidate_pairs
 
 THRESHOLDS = ("0.5", "0.6", "0.7", "0.8", "0.9")
 
 
 def voc_ap(truth: Annotations, detections: Detections) -> dict[str, float]:
     """By IoU threshold. A detection goes to the object that it overlaps most, and crowds count as `difficult`."""
-    found = detections.take(np.lexsort((-detections.scores, detections.label)))
-    detection, target = partners(*(group_of(each, len(truth.classes)) for each in (found, truth)))
-    ious = box_iou(found.boxes[detection], truth.boxes[target])
+    ranked = detections.take(np.lexsort((-detections.scores, detections.label)))
+    detection, target = candidate_pairs(truth, ranked)
+    ious = box_iou(ranked.boxes[detection], truth.boxes[target])
     order = np.lexsort((-ious, detection))
-    best = order[np.unique(detection[order], return_index=True)[1]]
+    best_pairs = order[_firsts(detection[order])]
     totals = np.bincount(truth.label[~truth.crowd], minlength=len(truth.classes))
     scores = {}
     for threshold in THRESHOLDS:
-        close = best[ious[best] >= float(threshold)]
-        hit, counts = np.zeros(len(found.scores), bool), np.ones(len(found.scores), bool)
-        hit[detection[close[np.unique(target[close], return_index=True)[1]]]] = True
-        counts[detection[close[truth.crowd[target[close]]]]] = False
-        areas = []
-        for label in np.flatnonzero(totals):
-            own = hit[counts & (found.label == label)]
-            precision = own.cumsum() / np.arange(1, len(own) + 1)
-            areas.append(np.maximum.accumulate(precision[::-1])[::-1][own].sum() / totals[label])
-        scores[threshold] = float(np.mean(areas))
+        close = best_pairs[ious[best_pairs] >= float(threshold)]
+        first_on_object = close[_firsts(target[close])]
+        on_crowd = close[truth.crowd[target[close]]]
+        is_hit = np.zeros(len(ranked.scores), bool)
+        is_hit[detection[first_on_object]] = True
+        counts = np.ones(len(ranked.scores), bool)
+        counts[detection[on_crowd]] = False
+        by_class = [_ap(is_hit[counts & (ranked.label == label)], totals[label]) for label in np.flatnonzero(totals)]
+        scores[threshold] = float(np.mean(by_class))
     return scores
+
+
+def _firsts(values: Ints) -> Ints:
+    """Where each distinct value first stands."""
+    _, places = np.unique(values, return_index=True)
+    return places
+
+
+def _ap(is_hit: Bools, objects: int) -> float:
+    """Of one class, whose detections run from the best score down."""
+    precision = is_hit.cumsum() / np.arange(1, len(is_hit) + 1)
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    return envelope[is_hit].sum() / objects

@@ -33,16 +33,18 @@ class Plotted:
     def kinds(self) -> list[Kind]:
         return kinds_of(self.results)
 
-    def chart(self, chart: Chart, kind: Kind, scores: Mapping[str, tuple[str, str | None]], fit: bool = False) -> Chart:
+    def chart(
+        self, chart: Chart, kind: Kind, scores: Mapping[str, tuple[str, str | None]], with_line: bool = False
+    ) -> Chart:
         """`scores` has each series' metric and class."""
         curves: dict[tuple[str, str | None], Saturation] = {
-            (each["metric"], None): each for each in self.saturating if each["kind"] == kind
+            (each.metric, None): each for each in self.saturating if each.kind == kind
         }
         return charts.against_level(
             chart,
             {name: points_of(self.results, kind, *score) for name, score in scores.items()},
             self.noise.axis,
-            lines_from=dict.fromkeys(scores, self.noise.smooth_from) if fit else None,
+            lines_from=dict.fromkeys(scores, self.noise.smooth_from) if with_line else None,
             smooth_from=self.noise.smooth_from,
             forecasts={name: points_of(self.forecasts, kind, *score) for name, score in scores.items()},
             saturating={name: curves[score] for name, score in scores.items() if score in curves},
@@ -51,7 +53,7 @@ class Plotted:
     def overall(self) -> Iterator[Chart]:
         for kind in self.kinds:
             chart = Chart(f"{kind}-ap", f"{kind.title()} AP")
-            yield self.chart(chart, kind, {"trained": ("AP", None)}, fit=not self.forecasts)
+            yield self.chart(chart, kind, {"trained": ("AP", None)}, with_line=not self.forecasts)
 
     def by_size(self) -> Iterator[Chart]:
         for kind in self.kinds:
@@ -59,12 +61,19 @@ class Plotted:
             yield self.chart(chart, kind, {size: (metric, None) for size, metric in SIZE_METRICS.items()})
 
     def by_class(self, groups: Mapping[str, list[str]]) -> Iterator[Chart]:
-        most = len(charts.COLOURS)
-        for size, names in groups.items() if sum(map(len, groups.values())) > 1 else ():
-            for part, first in enumerate(range(0, len(names), most), 1):
-                for kind in self.kinds:
-                    scored = [name for name in names[first : first + most] if points_of(self.results, kind, "AP", name)]
-                    title = f"{kind.title()} AP, mostly {size} classes" + (f" ({part})" if len(names) > most else "")
-                    if scored:
-                        chart = Chart(f"{kind}-ap-{size}-classes-{part}", title)
-                        yield self.chart(chart, kind, {name: ("AP", name) for name in scored})
+        if sum(len(names) for names in groups.values()) > 1:
+            for size, names in groups.items():
+                yield from self._class_group(size, names)
+
+    def _class_group(self, size: str, names: list[str]) -> Iterator[Chart]:
+        """In parts, where there are more classes than colours."""
+        colours = len(charts.COLOURS)
+        parts = [names[first : first + colours] for first in range(0, len(names), colours)]
+        for number, part in enumerate(parts, 1):
+            suffix = f" ({number})" if len(parts) > 1 else ""
+            for kind in self.kinds:
+                scored = [name for name in part if points_of(self.results, kind, "AP", name)]
+                if scored:
+                    title = f"{kind.title()} AP, mostly {size} classes{suffix}"
+                    chart = Chart(f"{kind}-ap-{size}-classes-{number}", title)
+                    yield self.chart(chart, kind, {name: ("AP", name) for name in scored})

@@ -1,22 +1,17 @@
 """The page of a forecast that was made from a results file."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from noisekit.analysis.curve import RunScores, means_of
+from noisekit.analysis.curve import means_of
+from noisekit.analysis.results_forecast import ResultsForecast
 from noisekit.noise import Noise
 from noisekit.report.curves import Plotted, class_groups
 from noisekit.report.html import chart_files, render
 from noisekit.report.tables import scores_csv
 
 
-def forecast_files(
-    summary: Mapping[str, Any],
-    noise: Noise,
-    trained: list[RunScores],
-    forecasts: list[RunScores],
-    size_counts: Mapping[str, list[int]],
-) -> dict[str, bytes]:
+def forecast_files(forecast: ResultsForecast, noise: Noise, size_counts: Mapping[str, list[int]]) -> dict[str, bytes]:
+    summary, trained, forecasts = forecast
     plotted = Plotted(noise, trained, forecasts)
     sections = {
         "overall": list(plotted.overall()),
@@ -25,5 +20,5 @@ def forecast_files(
     }
     return chart_files(sections.values()) | {
         "index.html": render("forecast.html", summary=summary, plotted=plotted, charts=sections, means_of=means_of),
-        "forecast.csv": scores_csv(summary["noise"], {"trained": trained, "forecast": forecasts}),
+        "forecast.csv": scores_csv(summary.noise, {"trained": trained, "forecast": forecasts}),
     }

@@ -1,14 +1,16 @@
 """All that a report is made from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from noisekit.analysis.audit.sheet import Sheet
 from noisekit.analysis.curve import RunScores, kinds_of, means_of, points_of, whole_seeds
 from noisekit.analysis.finding import caveats, finding, refinement_sentence, tolerance_sentence
-from noisekit.analysis.forecast import ForecastCurve
-from noisekit.analysis.papers.agnew import Comparison
+from noisekit.analysis.forecast import ForecastCurve, filling_curve
+from noisekit.analysis.papers.agnew import FitComparison, Loss
 from noisekit.analysis.refinement import Refinement
 from noisekit.analysis.regression import Fit
 from noisekit.analysis.saturation import Saturation
@@ -19,7 +21,7 @@ from noisekit.report.examples import Example
 
 
 @dataclass(frozen=True)
-class Curves:
+class TrainingCurves:
     """One training's history: mean losses by step, and AP on its own noised labels by step and split."""
 
     level: float
@@ -28,12 +30,11 @@ class Curves:
     scores: list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(msgspec.Struct, frozen=True):
     """Where a series of runs stands, for one kind of score."""
 
     clean: float | None
-    fit: dict[str, Any] | None  # the headline's
+    fit: Fit | None  # the headline's
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,14 @@ class Change:
     after: dict[Kind, Standing]
 
 
-@dataclass(frozen=True)
-class Paper:
+class Paper(msgspec.Struct, frozen=True):
     """Our figures beside those of Agnew et al."""
 
     dataset: str
     departures: list[str]
-    losses: dict[Kind, dict[str, float | None]]
-    fits: list[Comparison]
-    fits_by_box_area: list[Comparison]
+    losses: dict[Kind, Loss]
+    fits: list[FitComparison]
+    fits_by_box_area: list[FitComparison]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class SweepResults:
     results: list[RunScores]  # of the runs on noisy labels
     fits: list[Fit]
     missing: dict[str, str]  # run: why
-    curves: list[Curves]
+    curves: list[TrainingCurves]
     size_counts: dict[str, dict[str, list[int]]]  # split: class: small, medium, large
     box_size_counts: dict[str, dict[str, list[int]]]
     findings: list[str]
@@ -87,7 +87,7 @@ class SweepResults:
     @property
     def forecasts(self) -> list[RunScores]:
         """At the levels that were not trained."""
-        return self.forecast_curves[0].results if self.forecast_curves and self.forecast_levels else []
+        return filling_curve(self.forecast_curves, self.forecast_levels).results
 
     @property
     def finding(self) -> str:
@@ -95,17 +95,22 @@ class SweepResults:
 
     @property
     def caveats(self) -> list[str]:
-        notes, made = caveats(self.results, self.noise), {each.level for each in self.forecasts}
-        for words, levels in (
-            ("were forecast, not trained, and are in no regression", made),
-            ("are not forecast, since runs that they need are missing", set(self.forecast_levels) - made),
-        ):
-            notes += [f"These levels {words}: {', '.join(f'{n:g}' for n in sorted(levels))}."] if levels else []
+        return [*caveats(self.results, self.noise), *self._forecast_caveats(), *self._tolerance_caveats()]
+
+    def _forecast_caveats(self) -> Iterator[str]:
+        forecast = {result.level for result in self.forecasts}
+        not_forecast = set(self.forecast_levels) - forecast
+        if forecast:
+            yield f"These levels were forecast, not trained, and are in no regression: {_listed(forecast)}."
+        if not_forecast:
+            yield f"These levels are not forecast, since runs that they need are missing: {_listed(not_forecast)}."
+
+    def _tolerance_caveats(self) -> Iterator[str]:
+        seeds = {result.seed for result in self.results}
         if len(self.levels) > 1 and not whole_seeds(points_of(self.results, "box", "AP")):
-            notes.append("No seed has every level, so there is no tolerance yet.")
-        elif self.tolerances and (used := self.tolerances[0]["seeds"]) < len({each.seed for each in self.results}):
-            notes.append(f"The tolerance rests on the {used} seed(s) with every level.")
-        return notes
+            yield "No seed has every level, so there is no tolerance yet."
+        elif self.tolerances and self.tolerances[0].seeds < len(seeds):
+            yield f"The tolerance rests on the {self.tolerances[0].seeds} seed(s) with every level."
 
     @property
     def conclusions(self) -> list[str]:
@@ -125,3 +130,7 @@ class SweepResults:
 
     def means(self, kind: Kind, metric: str) -> dict[float, float]:
         return means_of(self.results, kind, metric)
+
+
+def _listed(levels: Iterable[float]) -> str:
+    return ", ".join(f"{level:g}" for level in sorted(levels))

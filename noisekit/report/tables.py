@@ -2,53 +2,70 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
+
+import msgspec
 
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.regression import Fit
 from noisekit.analysis.tolerance import Tolerance
 from noisekit.data.annotations import SIZES
-from noisekit.evaluate.scores import KINDS
+from noisekit.evaluate.scores import KINDS, KindScores
 from noisekit.report.sweep_results import SweepResults
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(_cell, row) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue().encode()
+
+
+def structs_csv(shape: type[msgspec.Struct], rows: Iterable[msgspec.Struct]) -> bytes:
+    return to_csv(shape.__struct_fields__, map(msgspec.structs.astuple, rows))
 
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run a class named `=1+1` as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def scores_csv(noise: str, arms: Mapping[str, Iterable[RunScores]]) -> bytes:
     rows = []
     for arm, results in arms.items():
         for result, kind in product(results, KINDS):
-            table: dict[str, Any] = dict(result.scores[kind] or {})
-            per_iou, per_class = table.pop("per_iou", {}), table.pop("per_class", {})
-            values = [(metric, None, value) for metric, value in table.items()]
-            values += [(f"AP@{iou}", None, value) for iou, value in per_iou.items()]
-            values += [("AP", name, value) for name, value in per_class.items()]
-            rows += [(noise, result.level, result.seed, arm, kind, *value) for value in values]
+            if scores := result.scores[kind]:
+                rows += [(noise, result.level, result.seed, arm, kind, *score) for score in _flattened(scores)]
     return to_csv(("noise", "level", "seed", "arm", "kind", "metric", "class_name", "value"), rows)
 
 
-def csv_files(study: SweepResults) -> dict[str, bytes]:
+def _flattened(scores: KindScores) -> Iterator[tuple[str, str | None, object]]:
+    """Each score's metric, class and value."""
+    for metric, value in scores.items():
+        if metric not in ("per_iou", "per_class"):
+            yield metric, None, value
+    for iou, value in scores.get("per_iou", {}).items():
+        yield f"AP@{iou}", None, value
+    for class_name, value in scores.get("per_class", {}).items():
+        yield "AP", class_name, value
+
+
+def csv_files(sweep: SweepResults) -> dict[str, bytes]:
     """Forecasts have a file of their own, so that nobody fits them as measured by mistake."""
     objects = [
         (split, name, sum(counts), *counts)
-        for split, by_class in study.size_counts.items()
+        for split, by_class in sweep.size_counts.items()
         for name, counts in by_class.items()
     ]
-    return {
-        "scores.csv": scores_csv(study.noise.name, {"noisy": study.results, "refined": study.refined}),
-        **({"forecast.csv": scores_csv(study.noise.name, {"forecast": study.forecasts})} if study.forecasts else {}),
-        "tolerance.csv": to_csv(list(Tolerance.__annotations__), (each.values() for each in study.tolerances)),
-        "fits.csv": to_csv(list(Fit.__annotations__), (fit.values() for fit in study.fits)),
-        "objects.csv": to_csv(("split", "class_name", "objects", *SIZES), objects),
-    }
+    files = {"scores.csv": scores_csv(sweep.noise.name, {"noisy": sweep.results, "refined": sweep.refined})}
+    if sweep.forecasts:
+        files["forecast.csv"] = scores_csv(sweep.noise.name, {"forecast": sweep.forecasts})
+    files["tolerance.csv"] = structs_csv(Tolerance, sweep.tolerances)
+    files["fits.csv"] = structs_csv(Fit, sweep.fits)
+    files["objects.csv"] = to_csv(("split", "class_name", "objects", *SIZES), objects)
+    return files

@@ -31,7 +31,7 @@ def test_95_percent_intervals_cover_the_slope_about_that_often(seeds):
     random, covered = np.random.default_rng(seeds), 0
     for _ in range(1000):
         fit = strictest(simulated(random, seeds)).fit("box", "AP")
-        covered += fit["slope_low"] <= SLOPE <= fit["slope_high"]
+        covered += fit.slope_low <= SLOPE <= fit.slope_high
     assert 920 <= covered <= 980
 
 
@@ -42,7 +42,7 @@ def points_along(curve, scatter=0.003):
 
 def test_a_saturating_curve_is_fitted_only_where_a_line_does_badly():
     fit = saturation(points_along(lambda level: 0.1 + 0.5 * np.exp(-level / 3)), "box", "APs")
-    assert [fit["constant"], fit["floor"], fit["scale"]] == pytest.approx([0.6, 0.1, 3], rel=0.1)
+    assert [fit.constant, fit.floor, fit.scale] == pytest.approx([0.6, 0.1, 3], rel=0.1)
     assert saturation(points_along(lambda level: 0.6 - 0.02 * level), "box", "AP") is None
 
 
@@ -57,25 +57,25 @@ def results_along(slope, levels=LEVELS):
 
 def test_the_tolerance_is_where_the_curve_crosses_the_share_to_keep():
     found = tolerances(NOISES["uniform"](0), results_along(-0.016, np.arange(101) / 10))
-    assert [(each["metric"], each["class_name"]) for each in found] == [("AP", None), ("APm", None), ("AP", "dog")]
+    assert [(each.metric, each.class_name) for each in found] == [("AP", None), ("APm", None), ("AP", "dog")]
     half = 4.303 * 0.001 / 3**0.5  # Student's, for three slopes
     expected = [0.04 / 0.016, 0.04 / (0.016 + half), 0.04 / (0.016 - half)]
-    assert [found[0][key] for key in ("level", "low", "high")] == pytest.approx(expected, rel=1e-3)
+    assert [found[0].level, found[0].low, found[0].high] == pytest.approx(expected, rel=1e-3)
     assert (
         "keep 95% of the clean AP is 2.5 px for boxes (95% interval 2.2 to 3)"
         in tolerance_sentence(found, NOISES["uniform"](0))[0]
     )
-    assert tolerances(NOISES["uniform"](0), results_along(-0.016), keep=0.9)[0]["level"] == pytest.approx(5)
+    assert tolerances(NOISES["uniform"](0), results_along(-0.016), keep=0.9)[0].level == pytest.approx(5)
 
 
 def test_past_the_levels_tried_it_says_at_least():
     found = tolerances(NOISES["uniform"](0), results_along(-0.001))
-    assert (found[0]["level"], found[0]["at_least"], found[0]["high"]) == (10, True, None)
+    assert (found[0].level, found[0].at_least, found[0].high) == (10, True, None)
     assert "is at least 10 px for boxes" in tolerance_sentence(found, NOISES["uniform"](0))[0]
 
 
 def test_no_tolerance_lies_inside_the_jump_of_radial_noise():
-    assert tolerances(NOISES["radial"](0), results_along(-0.06))[0]["level"] == 0
+    assert tolerances(NOISES["radial"](0), results_along(-0.06))[0].level == 0
 
 
 def test_two_far_levels_leave_room_for_a_curve_that_bends_and_for_one_seeds_luck():
@@ -84,9 +84,9 @@ def test_two_far_levels_leave_room_for_a_curve_that_bends_and_for_one_seeds_luck
         return tolerances(NOISES["uniform"](0), results)[0]
 
     truth = -8 * np.log(1 - 0.04 / 0.5)
-    assert found([0, 10])["low"] < truth < found([0, 10])["level"]
+    assert found([0, 10]).low < truth < found([0, 10]).level
     close, alone = found([0, 0.3, 0.6, 0.7, 1]), found([0, 0.3, 0.6, 0.7, 1], seeds=[0])
-    assert close["low"] == pytest.approx(truth, abs=0.03) and 0 < alone["low"] < truth - 0.2
+    assert close.low == pytest.approx(truth, abs=0.03) and 0 < alone.low < truth - 0.2
 
 
 def test_a_forecast_widens_the_interval():
@@ -97,8 +97,8 @@ def test_a_forecast_widens_the_interval():
         forecasts += anchored(NOISES["uniform"](0), own, {level: own[level] for level in (0, 10)})
     trained = tolerances(NOISES["uniform"](0), everything)[0]
     foreseen = tolerances(NOISES["uniform"](0), results_along(-0.016, [0, 10]), forecasts)[0]
-    assert foreseen["forecast"] and foreseen["level"] == pytest.approx(trained["level"])
-    assert foreseen["low"] < trained["low"] - 0.3 and foreseen["high"] > trained["high"] + 0.3
+    assert foreseen.forecast and foreseen.level == pytest.approx(trained.level)
+    assert foreseen.low < trained.low - 0.3 and foreseen.high > trained.high + 0.3
 
 
 def test_a_finding_is_in_the_noises_own_unit():

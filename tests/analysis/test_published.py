@@ -21,7 +21,7 @@ def along(constant, slope, levels=range(11), bend_after=99):
 
 
 def row(rows, table, name):
-    return next(each for each in rows if each["table"] == table and name == (each["class_name"] or each["metric"]))
+    return next(each for each in rows if each.table == table and name == (each.class_name or each.metric))
 
 
 def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
@@ -46,36 +46,30 @@ def test_the_tables_are_whole_and_agree_with_what_the_papers_text_quotes():
 def test_every_slope_outside_its_own_interval_is_flagged():
     rows = [each for dataset, noise in agnew.LOSSES for each in agnew.compare([], dataset, noise)]
     outside = [
-        each
-        for each in rows
-        if not each["published"]["slope_low"] <= each["published"]["slope"] <= each["published"]["slope_high"]
+        each for each in rows if not each.published.slope_low <= each.published.slope <= each.published.slope_high
     ]
-    assert outside and all(each["fault"] for each in outside)
-    assert sum(bool(each["fault"]) for each in rows) == 6 + 11
-    assert {each["slope_overlaps"] for each in rows} == {None}
+    assert outside and all(each.fault for each in outside)
+    assert sum(bool(each.fault) for each in rows) == 6 + 11
+    assert {each.slope_overlaps for each in rows} == {None}
 
 
 def test_overlap_is_judged_for_the_constant_and_the_slope_apart():
     overall = row(agnew.compare(along(0.5, -0.02), "coco", "uniform"), 2, "AP")
-    assert (overall["constant_overlaps"], overall["slope_overlaps"]) == (False, True)
+    assert (overall.constant_overlaps, overall.slope_overlaps) == (False, True)
 
 
 def test_a_misprint_decides_no_verdict():
     steep = row(agnew.compare(along(0.5, -0.03), "coco", "uniform"), 2, "APs 6-10")
-    assert (steep["published"]["slope_low"], steep["slope_overlaps"]) == (-0.07, False)
-    assert row(agnew.compare(along(0.5, -0.0165), "cityscapes", "uniform"), 3, "AP")["slope_overlaps"] is None
+    assert (steep.published.slope_low, steep.slope_overlaps) == (-0.07, False)
+    assert row(agnew.compare(along(0.5, -0.0165), "cityscapes", "uniform"), 3, "AP").slope_overlaps is None
 
 
 def test_table_8_is_compared_on_levels_0_to_6():
     rows = agnew.compare(along(0.27, -0.03, bend_after=6), "coco", "uniform")
-    assert [(row(rows, table, "vase")["ours"]["to_level"]) for table in (4, 8)] == [10, 6]
-    assert row(rows, 8, "vase")["slope_overlaps"]
+    assert [(row(rows, table, "vase").ours.to_level) for table in (4, 8)] == [10, 6]
+    assert row(rows, 8, "vase").slope_overlaps
 
 
 def test_the_loss_is_at_the_papers_highest_level_or_not_given():
-    assert agnew.losses(along(0.5, -0.02), "coco", "uniform")["mask"] == {
-        "level": 10,
-        "ours": pytest.approx(0.2),
-        "published": 0.208,
-    }
-    assert agnew.losses(along(0.5, -0.02, range(4)), "coco", "radial")["box"]["ours"] is None
+    assert agnew.losses(along(0.5, -0.02), "coco", "uniform")["mask"] == agnew.Loss(10, pytest.approx(0.2), 0.208)
+    assert agnew.losses(along(0.5, -0.02, range(4)), "coco", "radial")["box"].ours is None

@@ -28,10 +28,10 @@ def test_the_pooled_fit_is_ordinary_least_squares():
         ("slope", oracle.slope, oracle.stderr),
         ("constant", oracle.intercept, oracle.intercept_stderr),
     ):
-        assert [fit[f"{name}_low"], fit[name], fit[f"{name}_high"]] == pytest.approx(
+        assert [getattr(fit, name + end) for end in ("_low", "", "_high")] == pytest.approx(
             [value - t * error, value, value + t * error]
         )
-    assert fit["adjusted_r2"] == pytest.approx(1 - (1 - oracle.rvalue**2) * 4 / 3)
+    assert fit.adjusted_r2 == pytest.approx(1 - (1 - oracle.rvalue**2) * 4 / 3)
 
 
 def test_with_several_seeds_the_interval_is_across_their_slopes():
@@ -40,27 +40,27 @@ def test_with_several_seeds_the_interval_is_across_their_slopes():
     unfinished = [Point(0, 9, 0.8), Point(2, 9, 0.1)]
     fit = strictest(points + unfinished).fit("box", "AP")
     half = 4.302653 * 0.005 / np.sqrt(3)
-    assert (fit["method"], fit["seeds"]) == ("per-seed", 3)
-    assert [fit["slope_low"], fit["slope"], fit["slope_high"]] == pytest.approx([-0.025 - half, -0.025, -0.025 + half])
+    assert (fit.method, fit.seeds) == ("per-seed", 3)
+    assert [fit.slope_low, fit.slope, fit.slope_high] == pytest.approx([-0.025 - half, -0.025, -0.025 + half])
 
 
 def test_two_points_give_a_line_without_an_interval_and_one_gives_none():
     fit = all_fits(results([0, 4], [0.8, 0.6]), "uniform", [])[0]
-    assert (fit["slope"], fit["slope_low"], fit["adjusted_r2"]) == (pytest.approx(-0.05), None, None)
+    assert (fit.slope, fit.slope_low, fit.adjusted_r2) == (pytest.approx(-0.05), None, None)
     assert all_fits(results([0], [0.8]) + results([0], [0.7], seed=1), "uniform", []) == []
 
 
 def test_every_defined_score_is_fitted_and_small_objects_in_two_pieces():
     whole = results(range(11), np.linspace(0.5, 0.2, 11))
     fits = all_fits(whole, "uniform", ["dog", "unseen"])
-    assert [(fit["metric"], fit["class_name"], fit["from_level"], fit["to_level"]) for fit in fits] == [
+    assert [(fit.metric, fit.class_name, fit.from_level, fit.to_level) for fit in fits] == [
         *((metric, None, 0, 10) for metric in ("AP", "AP50", "AP75", "APs")),
         ("APs 0-5", None, 0, 5),
         ("APs 6-10", None, 6, 10),
         ("APm", None, 0, 10),
         ("AP", "dog", 0, 10),
     ]
-    assert not any("-" in fit["metric"] for fit in all_fits(whole, "radial", []))
+    assert not any("-" in fit.metric for fit in all_fits(whole, "radial", []))
 
 
 def test_the_finding_states_the_cost_and_its_interval():

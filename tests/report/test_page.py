@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import msgspec
 import numpy as np
 import PIL.Image
 import pytest
@@ -17,7 +18,7 @@ from noisekit.report.crops import NOISED
 from noisekit.report.curves import class_groups
 from noisekit.report.examples import Example
 from noisekit.report.page import report_files
-from noisekit.report.sweep_results import Change, Curves, Standing, SweepResults
+from noisekit.report.sweep_results import Change, Standing, SweepResults, TrainingCurves
 from noisekit.report.tables import csv_files
 from tests.support.labels import SQUARE, labels_of
 
@@ -48,7 +49,9 @@ def study():
         results=results,
         fits=all_fits(results, "uniform", list(counts)),
         missing={},
-        curves=[Curves(level, 0, [{"step": 1, "loss": 2}, {"step": 10, "loss": 1}], scores) for level in LEVELS],
+        curves=[
+            TrainingCurves(level, 0, [{"step": 1, "loss": 2}, {"step": 10, "loss": 1}], scores) for level in LEVELS
+        ],
         size_counts={"train": counts, "test": counts},
         box_size_counts={"train": counts, "test": counts},
         kept_step=10,
@@ -109,7 +112,8 @@ def test_tables_hold_numbers_and_no_formulas(study):
 
 def test_a_new_series_shows_the_change_in_baseline_and_slope(study):
     old, new = (
-        {"box": Standing(clean, study.fits[0] | {"slope": slope})} for clean, slope in ((0.7, -0.02), (0.8, -0.03))
+        {"box": Standing(clean, msgspec.structs.replace(study.fits[0], slope=slope))}
+        for clean, slope in ((0.7, -0.02), (0.8, -0.03))
     )
     bare = replace(study, results=[], curves=[], fits=[], change=Change(["the recipe"], "2027-01-02", old, new))
     text = " ".join(re.sub(r"<small>.*?</small>|<[^>]*>", " ", report_files(bare)["index.html"].decode()).split())

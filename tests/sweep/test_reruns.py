@@ -60,7 +60,7 @@ def test_a_new_series_is_compared_with_the_one_before(planner, tmp_path):
     edit_json(tmp_path / "train.json", lambda content: content["annotations"].pop())
     change = report(planned(), 0.9, -0.03)
     assert change.what == ["the training data"]
-    assert [(each["box"].clean, each["box"].fit["slope"]) for each in (change.before, change.after)] == [
+    assert [(each["box"].clean, each["box"].fit.slope) for each in (change.before, change.after)] == [
         pytest.approx((0.7, -0.02)),
         pytest.approx((0.9, -0.03)),
     ]

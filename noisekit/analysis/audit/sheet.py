@@ -19,7 +19,7 @@ from noisekit.data.polygons import Floats, Ints
 from noisekit.data.records import decode
 from noisekit.errors import require_format
 from noisekit.evaluate.bootstrap import draw_weights
-from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.evaluate.kinds import KIND_TABLE, KINDS, Kind
 from noisekit.files import read_input
 from noisekit.noise import Draws, Noise, add_noise
 
@@ -80,10 +80,10 @@ def make_sheet(
     """
     labels = labels.take(~labels.crowd & ~lacks_area(labels))
     limits, lacking = [], []
-    bias_of = {(each["kind"], each["metric"]): each["low"] for each in biases if not each["class_name"]}
+    bias_of = {(each.kind, each.metric): each.low for each in biases if not each.class_name}
     for each in tolerances:
-        kind, size, noise = each["kind"], SIZE_OF_METRIC[each["metric"]], noise_at(each["low"])
-        if each["class_name"] or {"box": "bbox", "mask": "segmentation"}[kind] not in noise.changes:
+        kind, size, noise = each.kind, SIZE_OF_METRIC[each.metric], noise_at(each.low)
+        if each.class_name or KIND_TABLE[kind].field not in noise.changes:
             continue
         rows = np.flatnonzero(of_size(size)(labels))
         some = labels.take(rows[:: len(rows) // SIMULATED + 1])
@@ -91,7 +91,7 @@ def make_sheet(
         noised = add_noise(noise, some, Draws(0, "sheet"))
         pairs = Pairs(some.take(np.isin(some.position, noised.position)), noised)
         errors = (box_errors if kind == "box" else mask_errors)(pairs, np.ones(len(pairs), bool))
-        bias = errors and (abs(errors["bias"]) if noise.systematic else bias_of.get((kind, each["metric"])))
+        bias = errors and (abs(errors["bias"]) if noise.systematic else bias_of.get((kind, each.metric)))
         if not (errors and bias and round(bias, 2) and errors["mean_iou"] < 0.999):
             lacking.append((kind, size))
             continue
@@ -106,7 +106,7 @@ def make_sheet(
                 bias=round(bias, 2),
                 spread=round(spread, 2) if kind == "box" else None,
                 mean_iou=round(errors["mean_iou"], 3),
-                level=round(each["low"], 3),
+                level=round(each.low, 3),
             )
         )
     notes = [
@@ -116,9 +116,9 @@ def make_sheet(
     ]
     if biases:
         notes.append("The limit on bias is from a forecast for uniform noise, since this noise is more than a bias.")
-    if tolerances[0]["forecast"]:
+    if tolerances[0].forecast:
         notes.append("Some of the sweep's levels were forecast, not trained. The limits allow for a forecast's error.")
-    if tolerances[0]["seeds"] == 1:
+    if tolerances[0].seeds == 1:
         notes.append("The limits rest on one seed, so variation between seeds was assumed and not measured.")
     covered = {(each.kind, each.size) for each in limits}
     uncovered = [

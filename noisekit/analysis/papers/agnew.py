@@ -8,11 +8,13 @@ import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple
+
+import msgspec
 
 from noisekit.analysis.curve import RunScores, points_of
-from noisekit.analysis.regression import SMALL_OBJECT_RANGES, Fit, pooled
-from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.analysis.regression import SMALL_OBJECT_PIECES, Fit, pooled
+from noisekit.evaluate.scores import Kind
 
 LEVELS = {"uniform": range(11), "radial": range(6)}
 SCORED_EPOCH = {"coco": 66, "cityscapes": 65}
@@ -20,11 +22,11 @@ IMAGES = {
     "coco": {"train": 19_946, "val": 5_054, "test": 1_775},
     "cityscapes": {"train": 2_400, "val": 575, "test": 500},
 }
-LOSSES = {  # the abstract's: AP lost at the highest level, for boxes and for masks
-    ("coco", "uniform"): (0.185, 0.208),
-    ("coco", "radial"): (0.118, 0.064),
-    ("cityscapes", "uniform"): (0.147, 0.142),
-    ("cityscapes", "radial"): (0.101, 0.033),
+LOSSES: dict[tuple[str, str], dict[Kind, float]] = {  # the abstract's: AP lost at the highest level
+    ("coco", "uniform"): {"box": 0.185, "mask": 0.208},
+    ("coco", "radial"): {"box": 0.118, "mask": 0.064},
+    ("cityscapes", "uniform"): {"box": 0.147, "mask": 0.142},
+    ("cityscapes", "radial"): {"box": 0.101, "mask": 0.033},
 }
 
 
@@ -59,14 +61,43 @@ OBJECT_FAULTS = {
 }
 
 
-class Comparison(TypedDict):
+class PublishedFit(msgspec.Struct, frozen=True):
+    """As printed. Only a `Fault` takes an interval away."""
+
+    constant: float
+    constant_low: float | None
+    constant_high: float | None
+    slope: float
+    slope_low: float | None
+    slope_high: float | None
+    adjusted_r2: float
+
+
+class _PublishedScore(msgspec.Struct, frozen=True):
+    """What a published fit is a fit of."""
+
+    table: int
+    kind: Kind
+    metric: str
+    class_name: str  # empty for all classes
+
+
+class Loss(msgspec.Struct, frozen=True):
+    """AP lost between clean labels and the paper's highest level."""
+
+    level: int
+    ours: float | None
+    published: float
+
+
+class FitComparison(msgspec.Struct, frozen=True):
     """An overlap is None where either side has no interval to trust."""
 
     table: int
     kind: Kind
     metric: str
     class_name: str | None
-    published: dict[str, float]  # as printed
+    published: PublishedFit
     ours: Fit | None
     constant_overlaps: bool | None
     slope_overlaps: bool | None
@@ -78,54 +109,63 @@ def table(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def _overlaps(first: Any, second: Any, name: str) -> bool | None:
-    lows, highs = ([fit[f"{name}_{end}"] for fit in (first, second)] for end in ("low", "high"))
-    return None if None in lows else max(lows) <= min(highs)
-
-
-def compare(results: Sequence[RunScores], dataset: str, noise: str) -> list[Comparison]:
+def compare(results: Sequence[RunScores], dataset: str, noise: str) -> list[FitComparison]:
     """Each published fit, and our pooled fit of the same score on the same range of levels."""
-    ranges = {f"APs {low}-{high}": (low, high) for low, high in SMALL_OBJECT_RANGES}
-    comparisons = []
-    for row in table("fits"):
-        if (row.pop("dataset"), row.pop("noise")) != (dataset, noise):
-            continue
-        number, metric, class_name = int(row.pop("table")), row.pop("metric"), row.pop("class_name") or None
-        kind: Kind = "box" if row.pop("kind") == "box" else "mask"
-        printed = {name: float(value) for name, value in row.items()}
-        fault = FAULTS.get((number, noise, class_name or metric)) or FAULTS.get((number, noise, "*")) or Fault("")
-        low, high = ranges.get(metric, (0, fault.to_level or LEVELS[noise][-1]))
-        points = points_of(results, kind, metric.partition(" ")[0], class_name)
-        line = pooled([point for point in points if low <= point.level <= high])
-        ours = line.fit(kind, metric, class_name) if line else None
-        constant, slope = (
-            _overlaps(ours or _NO_INTERVALS, {**printed, **(fault.corrected or {})}, name)
-            for name in ("constant", "slope")
-        )
-        comparisons.append(
-            Comparison(
-                table=number,
-                kind=kind,
-                metric=metric,
-                class_name=class_name,
-                published=printed,
-                ours=ours,
-                constant_overlaps=constant,
-                slope_overlaps=slope,
-                fault=fault.note or None,
-            )
-        )
-    return comparisons
+    rows = [row for row in table("fits") if row["dataset"] == dataset and row["noise"] == noise]
+    return [_compare_fit(results, noise, row) for row in rows]
 
 
-def losses(results: Sequence[RunScores], dataset: str, noise: str) -> dict[Kind, dict[str, float | None]]:
-    """AP lost between clean labels and the paper's highest level, over the seeds that have both."""
-    found: dict[Kind, dict[str, float | None]] = {}
-    for kind, published in zip(KINDS, LOSSES[dataset, noise], strict=True):
-        values = {(level, seed): value for level, seed, value, _ in points_of(results, kind, "AP")}
-        top = LEVELS[noise][-1]
-        lost = [
-            value - values[top, seed] for (level, seed), value in values.items() if level == 0 and (top, seed) in values
-        ]
-        found[kind] = {"level": top, "ours": fmean(lost) if lost else None, "published": published}
-    return found
+def _compare_fit(results: Sequence[RunScores], noise: str, row: Mapping[str, str]) -> FitComparison:
+    score = msgspec.convert(row, _PublishedScore, strict=False)
+    printed = PublishedFit(**{field: float(row[field]) for field in PublishedFit.__struct_fields__})
+    class_name = score.class_name or None
+    fault = _fault(score, noise)
+
+    low, high = SMALL_OBJECT_PIECES.get(score.metric, (0, fault.to_level or LEVELS[noise][-1]))
+    whole_metric = "APs" if score.metric in SMALL_OBJECT_PIECES else score.metric
+    points = points_of(results, score.kind, whole_metric, class_name)
+    line = pooled([point for point in points if low <= point.level <= high])
+    ours = line.fit(score.kind, score.metric, class_name) if line else None
+
+    theirs = msgspec.structs.replace(printed, **(fault.corrected or {}))
+    constant_overlaps = None
+    slope_overlaps = None
+    if ours:
+        constant_overlaps = _overlap(ours.constant_low, ours.constant_high, theirs.constant_low, theirs.constant_high)
+        slope_overlaps = _overlap(ours.slope_low, ours.slope_high, theirs.slope_low, theirs.slope_high)
+    return FitComparison(
+        table=score.table,
+        kind=score.kind,
+        metric=score.metric,
+        class_name=class_name,
+        published=printed,
+        ours=ours,
+        constant_overlaps=constant_overlaps,
+        slope_overlaps=slope_overlaps,
+        fault=fault.note or None,
+    )
+
+
+def _fault(score: _PublishedScore, noise: str) -> Fault:
+    of_row = FAULTS.get((score.table, noise, score.class_name or score.metric))
+    of_table = FAULTS.get((score.table, noise, "*"))
+    return of_row or of_table or Fault("")
+
+
+def _overlap(low: float | None, high: float | None, other_low: float | None, other_high: float | None) -> bool | None:
+    if low is None or high is None or other_low is None or other_high is None:
+        return None
+    return max(low, other_low) <= min(high, other_high)
+
+
+def losses(results: Sequence[RunScores], dataset: str, noise: str) -> dict[Kind, Loss]:
+    """Ours is over the seeds that have both clean labels and the paper's highest level."""
+    highest = LEVELS[noise][-1]
+    by_kind = {}
+    for kind, published in LOSSES[dataset, noise].items():
+        points = points_of(results, kind, "AP")
+        clean = {point.seed: point.value for point in points if point.level == 0}
+        noisiest = {point.seed: point.value for point in points if point.level == highest}
+        lost = [ap - noisiest[seed] for seed, ap in clean.items() if seed in noisiest]
+        by_kind[kind] = Loss(highest, fmean(lost) if lost else None, published)
+    return by_kind

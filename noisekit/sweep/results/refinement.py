@@ -5,29 +5,39 @@ from collections.abc import Mapping
 import msgspec
 
 from noisekit.analysis.curve import RunScores
-from noisekit.analysis.refinement import ArmScores, Quality, Refinement, rows
+from noisekit.analysis.refinement import ArmScores, Quality, Refinement, refinement_rows
 from noisekit.storage import documents
 from noisekit.sweep.plan import Run
 from noisekit.sweep.results.scoring import Scorer
 from noisekit.sweep.run_folder import RunFolder
 
 
-class _Summary(msgspec.Struct):
+class _RefinedLabels(msgspec.Struct):
+    """The part of a run's stored labels that the report needs."""
+
     quality: Quality
 
 
 def refinement(scorer: Scorer, results: Mapping[Run, RunScores], departures: list[str] | None) -> Refinement | None:
-    """The two arms, side by side."""
-    if not (own := scorer.plan.refining):
+    refining = scorer.plan.refining
+    if not refining:
         return None
-    arms: dict[str, list[ArmScores]] = {"noisy": [], "refined": []}
+    noisy = []
+    refined = []
     for run, result in results.items():
-        store, quality = scorer.dataset.store, None
         if run.arm == "refined":
-            quality = documents.read(
-                store, RunFolder(store, scorer.plan, run).key("refined/train.json"), _Summary
-            ).quality
-        arms[run.arm].append(ArmScores(result, scorer.voc_ap(run), quality))
+            refined.append(ArmScores(result, scorer.voc_ap(run), _quality(scorer, run)))
+        else:
+            noisy.append(ArmScores(result, scorer.voc_ap(run)))
     return Refinement(
-        trusted_images=len(own.trusted), trusted_boxes=own.boxes, levels=rows(**arms), departures=departures
+        trusted_images=len(refining.trusted),
+        trusted_boxes=refining.boxes,
+        levels=refinement_rows(noisy, refined),
+        departures=departures,
     )
+
+
+def _quality(scorer: Scorer, run: Run) -> Quality:
+    store = scorer.dataset.store
+    key = RunFolder(store, scorer.plan, run).key("refined/train.json")
+    return documents.read(store, key, _RefinedLabels).quality

@@ -3,9 +3,9 @@
 Each figure is worked out once, and kept beside the predictions.
 """
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property, lru_cache, partial
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -17,11 +17,16 @@ from noisekit.data.coco import CocoFile
 from noisekit.data.detections import Detections, parse_results
 from noisekit.datasets.dataset import Dataset
 from noisekit.evaluate import Scores, bootstrap, voc
-from noisekit.evaluate.scores import Kind
+from noisekit.evaluate.scores import Kind, without_masks
 from noisekit.noise import Noise
 from noisekit.storage import documents
 from noisekit.sweep.plan import Plan, Run, require_compatible
 from noisekit.sweep.run_folder import RunFolder
+
+T = TypeVar("T")
+Detect = Callable[[], Detections]  # called only if the store lacks the figure
+
+STORED_FLOAT = "<f4"
 
 
 class _Replicates(msgspec.Struct):
@@ -34,7 +39,8 @@ class _Voc(msgspec.Struct):
 
 class Scorer:
     def __init__(self, dataset: Dataset, plan: Plan) -> None:
-        self.dataset, self.plan = dataset, plan
+        self.dataset = dataset
+        self.plan = plan
         self.detections = lru_cache(1)(self._detections)
         self._displacer = lru_cache(1)(lambda run: forecast.Displacer(self.test.labels, self.detections(run)))
 
@@ -48,51 +54,60 @@ class Scorer:
 
     def _detections(self, run: Run) -> Detections:
         store = self.dataset.store
-        key = (folder := RunFolder(store, self.plan, run)).key(folder.predictions)
+        folder = RunFolder(store, self.plan, run)
+        key = folder.key(folder.predictions)
         return parse_results(documents.read_bytes(store, key), store.uri(key), self.test)
 
-    def _kept(self, run: Run, name: str, shape: Any, work_out: Callable[[], Any]) -> Any:
-        def checked() -> Any:
+    def scores(self, run: Run, *, by_boxes: bool = False) -> Scores:
+        """With `by_boxes`, the sizes of the test objects go by their boxes' areas."""
+        name = "metrics-by-box-area" if by_boxes else "metrics"
+        return self._scores(run, name, partial(self.detections, run), by_boxes=by_boxes)
+
+    def result(self, run: Run) -> RunScores:
+        scores = self.scores(run)
+        replicates = self._replicates(run, "bootstrap", partial(self.detections, run))
+        return RunScores(run.level, run.seed, scores, replicates)
+
+    def voc_ap(self, run: Run) -> dict[str, float]:
+        def work_out() -> _Voc:
+            return _Voc(voc.voc_ap(self.test.labels, self.detections(run)))
+
+        return self._kept(run, "voc", _Voc, work_out).by_iou
+
+    def unaided(self, clean: Run, noises: Mapping[float, Noise], *, resampled: bool) -> dict[float, RunScores]:
+        """The unaided forecast from a clean run, by level."""
+
+        def score_displaced(noise: Noise) -> RunScores:
+            name = f"forecast/{identity.forecast(noise, forecast.VERSION)}"
+            detect = cache(lambda: self._displacer(clean).displaced(noise))
+            replicates = self._replicates(clean, f"{name}-bootstrap", detect) if resampled else None
+            return RunScores(noise.level, clean.seed, self._scores(clean, name, detect), replicates)
+
+        return forecast.unaided_forecasts(noises, self.result(clean), score_displaced)
+
+    def _scores(self, run: Run, name: str, detect: Detect, *, by_boxes: bool = False) -> Scores:
+        def work_out() -> Scores:
+            truth = self.test.labels.sized_by_boxes() if by_boxes else self.test.labels
+            scores = evaluate.score(truth, detect())
+            return scores if self.plan.recipe.learns_masks else without_masks(scores)
+
+        return self._kept(run, name, Scores, work_out)
+
+    def _replicates(self, run: Run, name: str, detect: Detect) -> dict[Kind, bootstrap.Table]:
+        def work_out() -> _Replicates:
+            tables = bootstrap.resample(self.test.labels, detect(), self._weights)
+            return _Replicates({kind: table.astype(STORED_FLOAT).tobytes() for kind, table in tables.items()})
+
+        stored = self._kept(run, name, _Replicates, work_out)
+        return {
+            kind: np.frombuffer(data, STORED_FLOAT).reshape(-1, bootstrap.REPLICATES)
+            for kind, data in stored.tables.items()
+        }
+
+    def _kept(self, run: Run, name: str, shape: type[T], work_out: Callable[[], T]) -> T:
+        def checked() -> T:
             require_compatible(self.plan)
             return work_out()
 
         folder = RunFolder(self.dataset.store, self.plan, run)
         return folder.kept(folder.scores(name), shape, checked)
-
-    def _scores(self, run: Run, name: str, found: Callable[[], Detections], by_boxes: bool = False) -> Scores:
-        def work_out() -> Any:
-            scores = evaluate.score(self.test.labels.sized_by_boxes() if by_boxes else self.test.labels, found())
-            return scores if self.plan.recipe.learns_masks else scores | {"mask": None}
-
-        return self._kept(run, name, Scores, work_out)
-
-    def _replicates(self, run: Run, name: str, found: Callable[[], Detections]) -> dict[Kind, bootstrap.Table]:
-        def work_out() -> _Replicates:
-            tables = bootstrap.resample(self.test.labels, found(), self._weights)
-            return _Replicates({kind: table.astype("<f4").tobytes() for kind, table in tables.items()})
-
-        tables = self._kept(run, name, _Replicates, work_out).tables
-        return {kind: np.frombuffer(data, "<f4").reshape(-1, bootstrap.REPLICATES) for kind, data in tables.items()}
-
-    def scores(self, run: Run, *, by_boxes: bool = False) -> Scores:
-        """With `by_boxes`, the sizes of the test objects go by their boxes' areas."""
-        return self._scores(
-            run, "metrics-by-box-area" if by_boxes else "metrics", lambda: self.detections(run), by_boxes
-        )
-
-    def result(self, run: Run) -> RunScores:
-        return RunScores(
-            run.level, run.seed, self.scores(run), self._replicates(run, "bootstrap", lambda: self.detections(run))
-        )
-
-    def voc_ap(self, run: Run) -> dict[str, float]:
-        return self._kept(run, "voc", _Voc, lambda: _Voc(voc.voc_ap(self.test.labels, self.detections(run)))).by_iou
-
-    def displaced(self, clean: Run, noise: Noise, *, resampled: bool) -> RunScores:
-        """The unaided forecast from a clean run."""
-        if noise.level == 0 or not noise.displaces:
-            return self.result(clean)._replace(level=noise.level)
-        name = f"forecast/{identity.forecast(noise, forecast.VERSION)}"
-        found = lru_cache(1)(lambda: self._displacer(clean).displaced(noise))
-        replicates = self._replicates(clean, f"{name}-bootstrap", found) if resampled else None
-        return RunScores(noise.level, clean.seed, self._scores(clean, name, found), replicates)

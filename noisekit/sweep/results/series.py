@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from statistics import fmean
-from typing import Any
 
 import msgspec
 
-from noisekit.analysis.curve import RunScores, points_of
+from noisekit.analysis.curve import RunScores, kinds_of, means_of
 from noisekit.analysis.finding import headline_fits
-from noisekit.evaluate import KINDS
+from noisekit.evaluate.kinds import KINDS, Kind
 from noisekit.files import digest
 from noisekit.report.sweep_results import Change, Standing
 from noisekit.storage import documents
@@ -22,7 +20,7 @@ class _Series(msgspec.Struct):
     started: str
     identity: dict[str, str]
     runs: int
-    standing: dict[str, dict[str, Any]]  # by kind: the fields of a `Standing`
+    standing: dict[str, Standing]  # by kind
     project: str | None = None
 
 
@@ -42,26 +40,36 @@ def change(store: Store, plan: Plan, results: Sequence[RunScores], *, write: boo
     """Record where this plan's series stands, and compare it with the series that came before."""
     if not results:
         return None
-    fits, standing = headline_fits(results), {}
-    for kind in KINDS:
-        if points := points_of(results, kind, "AP"):
-            clean = [point.value for point in points if point.level == 0]
-            standing[str(kind)] = {"clean": fmean(clean) if clean else None, "fit": fits.get(kind)}
-
-    folder, identity = f"sweeps/{slug(plan.name)}/series", _identity(plan)
-    known = {name: documents.read(store, f"{folder}/{name}", _Series) for name in store.list(folder)}
-    known = {name: each for name, each in known.items() if each.project == plan.project}
+    folder = f"sweeps/{slug(plan.name)}/series"
+    identity = _identity(plan)
     name = f"{digest([identity, plan.project] if plan.project else identity)}.json"
-    own = known.get(name) or _Series(datetime.now(UTC).isoformat(), identity, 0, {})
-    if write and len(results) >= own.runs:
-        documents.write(store, f"{folder}/{name}", _Series(own.started, identity, len(results), standing, plan.project))
-    previous = max(
-        (each for each in known.values() if each.started < own.started), key=lambda each: each.started, default=None
-    )
-    if previous is None:
+    known = _known_series(store, folder, plan.project)
+    recorded = known.get(name)
+    started = recorded.started if recorded else datetime.now(UTC).isoformat()
+    standing = _standing(results)
+    if write and (recorded is None or len(results) >= recorded.runs):
+        by_name = {str(kind): value for kind, value in standing.items()}
+        documents.write(store, f"{folder}/{name}", _Series(started, identity, len(results), by_name, plan.project))
+
+    earlier = [series for series in known.values() if series.started < started]
+    if not earlier:
         return None
-    before, after = (
-        {kind: Standing(**table[kind]) for kind in KINDS if kind in table} for table in (previous.standing, standing)
+    previous = max(earlier, key=lambda series: series.started)
+    date, _, _ = previous.started.partition("T")
+    return Change(
+        what=[part for part, value in identity.items() if previous.identity.get(part) != value],
+        since=date,
+        before={kind: previous.standing[kind] for kind in KINDS if kind in previous.standing},
+        after=standing,
     )
-    what = [part for part, value in identity.items() if previous.identity.get(part) != value]
-    return Change(what, previous.started[:10], before, after)
+
+
+def _known_series(store: Store, folder: str, project: str | None) -> dict[str, _Series]:
+    """This project's, by the name of their file."""
+    stored = {name: documents.read(store, f"{folder}/{name}", _Series) for name in store.list(folder)}
+    return {name: series for name, series in stored.items() if series.project == project}
+
+
+def _standing(results: Sequence[RunScores]) -> dict[Kind, Standing]:
+    fits = headline_fits(results)
+    return {kind: Standing(means_of(results, kind, "AP").get(0), fits.get(kind)) for kind in kinds_of(results)}

@@ -1,22 +1,63 @@
 """What the commands print with `--json`, and the Python API returns."""
 
-from typing import Any, TypedDict
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from noisekit.evaluate.scores import ScoreColumns
+
+if TYPE_CHECKING:  # their libraries take seconds to load, and the runs should start first
+    from noisekit.analysis.audit.sheet import Sheet
+    from noisekit.analysis.refinement import Refinement
+    from noisekit.analysis.regression import Fit
+    from noisekit.analysis.saturation import Saturation
+    from noisekit.analysis.tolerance import Tolerance
+    from noisekit.report.sweep_results import Paper
+    from noisekit.sweep.plan import Arm
 
 
-class Summary(TypedDict):
+class RunRow(ScoreColumns):
+    digest: str
+    noise: str
+    level: float
+    seed: int
+    arm: Arm
+
+
+class MissingRow(msgspec.Struct):
+    digest: str
+    noise: str
+    level: float
+    seed: int
+    arm: Arm
+    reason: str
+    exit_status: int
+
+
+class ForecastRow(ScoreColumns):
+    """Means over seeds."""
+
+    level: float
+    anchors: list[float]
+    trained: bool  # whether the sweep also has runs at this level
+
+
+class Summary(msgspec.Struct):
     """What `noisekit run --json` prints, and `summary.json` holds."""
 
     name: str
     finding: str
     conclusions: list[str]  # the tolerance, and what refinement won back
     caveats: list[str]
-    runs: list[dict[str, Any]]  # noise, level, seed, arm, digest, box, mask
-    missing: list[dict[str, Any]]  # noise, level, seed, arm, digest, reason, exit_status
-    fits: list[Any]  # of `analysis.regression.Fit`
-    saturating: list[Any]  # of `analysis.saturation.Saturation`
-    tolerance: list[Any]  # of `analysis.tolerance.Tolerance`
-    forecast: list[dict[str, Any]]  # level, anchors, trained, box, mask
-    refinement: dict[str, Any] | None  # of `analysis.refinement.Refinement`
-    acceptance: dict[str, Any] | None  # of `analysis.audit.sheet.Sheet`
-    paper: dict[str, Any] | None  # of `report.study.Paper`
+    runs: list[RunRow]
+    missing: list[MissingRow]
+    fits: list[Fit]
+    saturating: list[Saturation]
+    tolerance: list[Tolerance]
+    forecast: list[ForecastRow]
+    refinement: Refinement | None
+    acceptance: Sheet | None
+    paper: Paper | None
     report: str

@@ -49,7 +49,7 @@ def refine_split(attempt: Attempt, refining: Refining, name: str, clean: Annotat
         return _RefinedLabels(_quality(clean, given, refined), refined.boxes.tolist())
 
     stored = attempt.folder.kept(f"refined/{name}.json", _RefinedLabels, work_out)
-    refined = Refined(np.reshape(stored.boxes, (-1, 4)), stored.quality["estimate"])
+    refined = Refined(np.reshape(stored.boxes, (-1, 4)), stored.quality.estimate)
     return replace(noisy, labels=noisy.labels.put(untrusted, refined.applied_to(given)))
 
 
