@@ -13,7 +13,7 @@ from noisekit.analysis.forecast import Displacer
 from noisekit.data.annotations import Annotations
 from noisekit.data.detections import Detections
 from noisekit.evaluate import KINDS, Scores, score
-from noisekit.evaluate.scores import Kind
+from noisekit.evaluate.kinds import Kind
 from noisekit.noise import Noise
 from noisekit.noise.replay import Errors, Replay
 
