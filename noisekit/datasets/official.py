@@ -101,11 +101,11 @@ class _Sources:
     def find(self, pattern: str) -> dict[str, File]:
         """The files whose paths end in `pattern`, by that ending. Of two copies, the earlier source's counts."""
         ending = re.compile(f"/({pattern})$")
-        matches = []
-        for path, file in reversed(self.files.items()):
+        by_ending: dict[str, File] = {}
+        for path, file in self.files.items():
             if match := ending.search(path):
-                matches.append((match[1], file))
-        return dict(sorted(matches))
+                by_ending.setdefault(match[1], file)
+        return dict(sorted(by_ending.items()))
 
     def require(self, pattern: str, what: str) -> dict[str, File]:
         files = self.find(pattern)

@@ -267,3 +267,8 @@ def test_a_real_export_loses_nothing_and_scores_1_against_itself(real_data, tmp_
 
 def test_the_command_line_offers_each_format_that_has_a_reader():
     assert get_args(Format) == tuple(READERS)
+
+
+def test_a_coco_file_that_is_named_like_a_cityscapes_one_is_still_coco(tmp_path):
+    (tmp_path / "export_polygons.json").write_text(json.dumps(document({"bbox": [1, 2, 30, 40]})))
+    assert read_labels(tmp_path).labels.boxes.tolist() == [[1, 2, 30, 40]]

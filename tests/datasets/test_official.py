@@ -33,6 +33,12 @@ def test_the_coco_subset_from_a_folder_or_from_zip_files(tmp_path):
     assert api.data("coco-subset", zip_each(root, tmp_path), store=tmp_path / "two")["digest"] == built["digest"]
 
 
+def test_a_download_may_lie_beside_its_unpacked_copy(tmp_path):
+    root = write_coco(tmp_path / "coco")
+    both = api.data("coco-subset", [root, *zip_each(root, tmp_path)], store=tmp_path / "two")
+    assert both["digest"] == api.data("coco-subset", [root], store=tmp_path / "one")["digest"]
+
+
 def test_the_draw_is_fixed_by_its_seed(tmp_path):
     data = (write_coco(tmp_path) / "annotations/instances_train2017.json").read_bytes()
     draws = [coco_subset(data, "train", official.COCO_CLASSES, 4, seed).labels.images for seed in (0, 0, 1)]

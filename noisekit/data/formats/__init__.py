@@ -26,14 +26,14 @@ class Reader:
     title: str  # for messages
     ending: str  # of its files' names, in lower case
     read: Callable[[Source, list[str]], CocoFile]  # is given the files that have the ending
-    # Whether a file's bytes are in this format. None if the ending is proof: no other format is then looked for.
-    recognises: Callable[[bytes], bool] | None
+    recognises: Callable[[bytes], bool]  # whether a file is in this format
     sample: Callable[[list[str]], list[str]] = _first_few  # which of a folder's files are shown to `recognises`
+    prevails: bool = False  # over other formats' files in the same folder
 
 
 READERS: dict[Format, Reader] = {
     "coco": Reader("COCO", ".json", json_files.read_coco, json_files.is_coco),
-    "cityscapes": Reader("Cityscapes", "_polygons.json", cityscapes.read, recognises=None),
+    "cityscapes": Reader("Cityscapes", "_polygons.json", cityscapes.read, json_files.may_be_cityscapes, prevails=True),
     "voc": Reader("Pascal VOC", ".xml", voc.read, voc.looks_like_labels),
     "yolo": Reader("YOLO", ".txt", yolo.read, yolo.looks_like_labels, yolo.sample),
     "labelme": Reader("LabelMe", ".json", labelme.read, json_files.is_labelme),
@@ -99,16 +99,14 @@ def _by_ending(names: list[str]) -> FilesByFormat:
 
 def _formats_held(source: Source, files: FilesByFormat) -> set[Format]:
     """Datasets come with a README.txt or a stray JSON file, so a format counts only if its files look right."""
-    proven = {label_format for label_format in files if READERS[label_format].recognises is None}
-    if proven:
-        return proven
     read = cache(source.read)  # formats may share an ending
     held: set[Format] = set()
     for label_format, names in files.items():
         reader = READERS[label_format]
-        if reader.recognises and any(reader.recognises(read(name)) for name in reader.sample(names)):
+        if any(reader.recognises(read(name)) for name in reader.sample(names)):
             held.add(label_format)
-    return held
+    prevailing = {label_format for label_format in held if READERS[label_format].prevails}
+    return prevailing or held
 
 
 def _only_format(source: Source, files: FilesByFormat) -> Format:

@@ -24,6 +24,11 @@ def is_labelme(data: bytes) -> bool:
     return format_of(data) == "labelme"
 
 
+def may_be_cityscapes(data: bytes) -> bool:
+    """Its files' ending is nearly proof, so a damaged one is still left to its reader, which says what is wrong."""
+    return not is_coco(data) and not is_labelme(data)
+
+
 def read_coco(source: Source, names: list[str]) -> CocoFile:
     name, *others = names
     if others:
