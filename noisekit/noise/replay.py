@@ -10,7 +10,7 @@ import numpy as np
 
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco import Field
-from noisekit.data.polygons import Floats, Ints
+from noisekit.data.polygons import Bools, Floats
 from noisekit.data.records import Coordinate, decode
 from noisekit.errors import InputError, require_format
 from noisekit.files import read_input
@@ -19,33 +19,42 @@ from noisekit.noise.base import Noise
 from noisekit.noise.class_flip import flip_classes
 from noisekit.noise.draws import Draws
 from noisekit.noise.missing import leave_out
+from noisekit.noise.replay_pools import Pool, Pools, errors_differ, fates_differ
 
-AUDIT_FORMAT = 1
-NEIGHBOURS = 16  # audited objects, of which one gives an object its error
-NEIGHBOURS_FOR_MEDIAN = 128
-JITTER = 0.01  # of the logarithm of a side
+AUDIT_FORMAT = 2
 ALL_BIAS = 0.98  # a mask whose bias is this share of its distance has only grown, and not moved
 
 # Both tables of `Errors` start with the width and height of the reference box.
 SIZE = slice(0, 2)
 # The other columns of `Errors.matched`. Those of masks are None unless both passes had one.
 EDGES = slice(2, 6)  # the outward error of the left, top, right and bottom edge
-MASK_BIAS = 6
-MASK_DISTANCE = 7
+MASK = slice(6, 8)  # its bias and its mean distance
 # The other columns of `Errors.fates`.
-MISSING = 2
-RELABELLED = 3
+FATES = slice(2, 4)  # whether it was missing, and whether relabelled
 
 Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 MatchedRow = tuple[Side, Side, Coordinate, Coordinate, Coordinate, Coordinate, Coordinate | None, Side | None]
 FateRow = tuple[Side, Side, bool, bool]
+Label = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Errors(msgspec.Struct, frozen=True):
+class Errors(msgspec.Struct, frozen=True, omit_defaults=True):
     """Two tables, with a row for each audited object and the columns above."""
 
     matched: tuple[MatchedRow, ...] = ()
     fates: tuple[FateRow, ...] = ()
+    # Each row's class, as an index into `classes`. An audit of format 1 has none.
+    classes: tuple[str, ...] = ()
+    matched_labels: tuple[Label, ...] = ()
+    fate_labels: tuple[Label, ...] = ()
+
+    def __post_init__(self) -> None:
+        labels = self.matched_labels + self.fate_labels
+        has_all = len(self.matched_labels) == len(self.matched) and len(self.fate_labels) == len(self.fates)
+        if (self.classes or labels) and not has_all:
+            raise ValueError("each row of errors needs one label")
+        if max(labels, default=-1) >= len(self.classes):
+            raise ValueError("a label is past the end of `classes`")
 
 
 class _Audit(msgspec.Struct):
@@ -67,7 +76,8 @@ def read_errors(path: Path) -> dict:
 class Replay(Noise):
     """Each object gets the error of an audited object of about its width and height, times `level`.
 
-    It is left out or relabelled as often as those were, again times `level`.
+    It is left out or relabelled as often as those were, again times `level`. A class that the audit shows to differ
+    from the others gets its own errors.
     """
 
     errors: Errors = Errors()  # noqa: RUF009
@@ -77,8 +87,8 @@ class Replay(Noise):
     unit = "multiple"
     axis = "Times the audited errors"
     description = (
-        "Replay noise gives each object the errors that an audit measured on an object of about its size. "
-        "Level 1 is those errors as they were, and level 2 twice them."
+        "Replay noise gives each object the errors that an audit measured on an object of about its size, and of "
+        "its class if that matters. Level 1 is those errors as they were, and level 2 twice them."
     )
     rewrites = ("bbox", "segmentation", "category_id")  # whatever was audited: rounding fewer would be a new version
     max_level = 10
@@ -93,81 +103,67 @@ class Replay(Noise):
         fields: list[Field] = ["bbox"]
         if self.moves_masks:
             fields.append("segmentation")
-        if any(fate[RELABELLED] for fate in self.errors.fates):
+        if any(is_relabelled for *_, is_relabelled in self.errors.fates):
             fields.append("category_id")
         return tuple(fields)
 
     @property
     def moves_masks(self) -> bool:
         """Whether any masks were audited."""
-        return len(self._masked) > 0
+        return bool(self._has_mask.any())
 
     @cached_property
     def _matched(self) -> Floats:
         return np.array(self.errors.matched, float)
 
     @cached_property
-    def _masked(self) -> Floats:
-        """The rows that say something of masks."""
-        return self._matched[~np.isnan(self._matched).any(axis=1)]
+    def _has_mask(self) -> Bools:
+        return np.asarray(np.isfinite(self._matched).all(axis=1))
+
+    @cached_property
+    def _edges(self) -> Pools:
+        pool = Pool(self._matched[:, SIZE], self._matched[:, EDGES])
+        return Pools.of(pool, np.array(self.errors.matched_labels, int), self.errors.classes, errors_differ)
+
+    @cached_property
+    def _masks(self) -> Pools:
+        pool = Pool(self._matched[:, SIZE], self._matched[:, MASK]).take(self._has_mask)
+        label = np.array(self.errors.matched_labels, int)
+        if self.errors.classes:
+            label = label[self._has_mask]
+        return Pools.of(pool, label, self.errors.classes, errors_differ)
+
+    @cached_property
+    def _fates(self) -> Pools:
+        fates = np.array(self.errors.fates, float)
+        pool = Pool(fates[:, SIZE], fates[:, FATES])
+        return Pools.of(pool, np.array(self.errors.fate_labels, int), self.errors.classes, fates_differ)
 
     def apply(self, labels: Annotations, draws: Draws) -> Annotations:
-        labels = self._relabel_and_leave_out(labels, draws)
+        missing, relabelled = self.level * self._fates.mean(labels).T
+        relabelled_if_kept = relabelled / np.maximum(1 - missing, 1e-9)
+        kept = leave_out(labels, missing, draws)
+        # Classes change last, since an object's errors go by its true class.
+        moved = self._moved(kept, draws)
+        return flip_classes(moved, relabelled_if_kept[np.isin(labels.position, kept.position)], draws)
+
+    def _moved(self, labels: Annotations, draws: Draws) -> Annotations:
         row_draw, angle_draw = draws.uniform("error", labels.position)
-        edges = self.level * _drawn_rows(self._matched, labels, row_draw)[:, EDGES]
+        edges = self.level * self._edges.drawn(labels, row_draw)
         if self.moves_masks:
-            rows = _drawn_rows(self._masked, labels, row_draw)
-            bias = self.level * rows[:, MASK_BIAS]
-            distance = self.level * rows[:, MASK_DISTANCE]
+            bias, distance = self.level * self._masks.drawn(labels, row_draw).T
             angle = 2 * np.pi * angle_draw
             direction = np.column_stack([np.cos(angle), np.sin(angle)])
             labels = moves.grow_masks(labels, bias, _shift(bias, distance)[:, None] * direction)
         return moves.move_edges(labels, edges)
 
-    def _relabel_and_leave_out(self, labels: Annotations, draws: Draws) -> Annotations:
-        fates = np.array(self.errors.fates, float)
-        neighbours = _nearest(fates, labels)
-        missing = self.level * fates[neighbours, MISSING].mean(axis=1)
-        relabelled = self.level * fates[neighbours, RELABELLED].mean(axis=1)
-        relabelled_if_kept = relabelled / np.maximum(1 - missing, 1e-9)
-        labels = flip_classes(labels, relabelled_if_kept, draws)
-        return leave_out(labels, missing, draws)
-
     def expected(self, labels: Annotations) -> Annotations:
-        """By the median error of many objects of about the same size: a detector does not learn the rare wild ones."""
-        edges = self.level * _median_error(self._matched, EDGES, labels)
+        """By the median error of many like objects: a detector does not learn the rare wild ones."""
+        edges = self.level * self._edges.median(labels)
         if self.moves_masks:
-            bias = self.level * _median_error(self._masked, MASK_BIAS, labels)
+            bias, _ = self.level * self._masks.median(labels).T
             labels = moves.grow_masks(labels, bias)
         return moves.move_edges(labels, edges)
-
-
-def _drawn_rows(table: Floats, labels: Annotations, draw: Floats) -> Floats:
-    """For each object, the row of the neighbour that its (N,) uniform `draw` picks."""
-    neighbours = _nearest(table, labels)
-    objects, choices = neighbours.shape
-    picked = (draw * choices).astype(int)
-    return table[neighbours[np.arange(objects), picked]]
-
-
-def _median_error(table: Floats, columns: slice | int, labels: Annotations) -> Floats:
-    neighbours = _nearest(table, labels, NEIGHBOURS_FOR_MEDIAN)
-    return np.median(table[:, columns][neighbours], axis=1)
-
-
-def _nearest(table: Floats, labels: Annotations, count: int = NEIGHBOURS) -> Ints:
-    """(N, K) the rows whose boxes are most like each object's."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(_log_sizes(table[:, SIZE], np.arange(len(table))))
-    ranks = range(1, min(count, len(table)) + 1)
-    _, rows = tree.query(_log_sizes(labels.boxes[:, 2:], labels.position), ranks)
-    return rows
-
-
-def _log_sizes(sides: Floats, position: Ints) -> Floats:
-    """(N, 2), with equal sizes told apart by a fixed jitter."""
-    return np.log1p(sides) + JITTER * Draws(0).normal("ties", position).T
 
 
 def _shift(bias: Floats, distance: Floats) -> Floats:

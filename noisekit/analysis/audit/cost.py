@@ -126,7 +126,7 @@ def with_sweep(
 
     level = likeness.level
     levels = curves["box"].levels
-    if (likeness.misfit or 0) > GOOD_FIT:
+    if (likeness.misfit or 0) >= GOOD_FIT:
         reason = f"These errors are not like {noise.name} noise at any level, so the sweep's own curve does not apply."
         return replace(cost, unknown=[reason, *cost.unknown])
     if level > JUST_ABOVE * levels[-1] or 0 < level < noise.smooth_from:

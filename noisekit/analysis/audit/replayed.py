@@ -7,7 +7,7 @@ import numpy as np
 
 from noisekit.analysis.audit.pairs import Comparison, Pairs
 from noisekit.data.annotations import Annotations
-from noisekit.data.polygons import Floats
+from noisekit.data.polygons import Floats, Ints
 from noisekit.noise.base import DECIMALS
 from noisekit.noise.replay import Errors
 
@@ -15,7 +15,15 @@ KEPT_ERRORS = 5000  # objects
 
 
 def errors_of(comparison: Comparison) -> Errors:
-    return Errors(matched=_matched(comparison.matched), fates=_fates(comparison))
+    matched = comparison.matched.first
+    by_fate = np.concatenate([matched.label, comparison.missing.label, comparison.relabelled.first.label])
+    return Errors(
+        matched=_matched(comparison.matched),
+        fates=_fates(comparison),
+        classes=matched.classes,
+        matched_labels=tuple(matched.label[_kept_rows(len(matched))].tolist()),
+        fate_labels=tuple(by_fate[_kept_rows(len(by_fate))].tolist()),
+    )
 
 
 def _matched(pairs: Pairs) -> tuple[Any, ...]:
@@ -48,6 +56,9 @@ def _with_fate(labels: Annotations, *, missing: bool = False, relabelled: bool =
 
 
 def _sample(table: Floats) -> list[list[float]]:
-    """Rows chosen at random, in their order."""
-    chosen = np.random.RandomState(0).permutation(len(table))[:KEPT_ERRORS]
-    return table[np.sort(chosen)].round(DECIMALS).tolist()
+    return table[_kept_rows(len(table))].round(DECIMALS).tolist()
+
+
+def _kept_rows(count: int) -> Ints:
+    """Chosen at random, in their order."""
+    return np.sort(np.random.RandomState(0).permutation(count)[:KEPT_ERRORS])

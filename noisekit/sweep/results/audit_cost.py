@@ -21,7 +21,9 @@ def by_sweep(store: Store, plan: Plan) -> cost.Costing:
     def costing(errors: Errors, nearest: Nearest) -> cost.Cost:
         clean_models = map(scorer.detections, clean_runs)
         of_bias = cost.cost_of_bias(scorer.test.labels, clean_models, errors)
-        is_replay = isinstance(noise, Replay) and noise.errors == errors
+        # By the tables alone, since a sweep may replay this audit from a file that has no classes.
+        replayed = noise.errors if isinstance(noise, Replay) else Errors()
+        is_replay = replayed.matched == errors.matched and replayed.fates == errors.fates
         curves = forecasting.forecast_curves(scorer, collected.noisy) if plan.forecast_levels else []
         forecasts = [result for curve in curves for result in curve.results]
         return cost.with_sweep(of_bias, collected.study.results, forecasts, noise, nearest, is_replay)
