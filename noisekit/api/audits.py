@@ -28,6 +28,9 @@ def audit(
     *,
     images: Images = None,
     spec: Annotated[Location | None, Option("Answer pass, fail or inconclusive.", "acceptance.json")] = None,
+    second_reference: Annotated[
+        Location | None, Option("Another careful pass. What it disagrees with A.json on is allowed for.", "FILE")
+    ] = None,
     sweep: Annotated[Location | None, Option("A finished sweep, for what the errors cost.")] = None,
     results: Annotated[Location | None, Option("Or a clean model's COCO results.", "FILE")] = None,
     truth: Annotated[Location | None, Option("Their test labels. [default: A.json]", "FILE")] = None,
@@ -43,7 +46,10 @@ def audit(
 
     With a finished `sweep`, or a model's `results`, also what that costs.
     """
-    from noisekit.analysis.audit import cost, sheet
+    from noisekit.analysis.audit import cost
+    from noisekit.analysis.audit.acceptance.ledger import ledger_of, second_reference_ledger
+    from noisekit.analysis.audit.acceptance.sheet import read_sheet
+    from noisekit.analysis.audit.acceptance.verdict import judge
     from noisekit.analysis.audit.pairs import compare_passes
     from noisekit.analysis.audit.summary import summarise
     from noisekit.data.detections import read_results
@@ -55,12 +61,22 @@ def audit(
         raise InputError("For the cost, give either a sweep, or results and if need be their truth.")
     if not 0 < min_iou <= 1:
         raise InputError(f"The least IoU of a pair is {min_iou:g}. Give one above 0, and at most 1.")
-    acceptance = sheet.read_sheet(Path(spec)) if spec else None
+    if second_reference and not spec:
+        raise InputError("A second reference is for the verdict, so give an acceptance sheet with --spec too.")
+    if second_reference and Path(second_reference).resolve() == Path(other).resolve():
+        raise InputError(f"{other} cannot be its own second reference, as it would always pass. Give another pass.")
+    sheet = read_sheet(Path(spec)) if spec else None
     first = read_labels(reference, images)
     second = read_labels(other, images)
     outputs = Outputs(*first.read_from, *second.read_from, spec, results, sweep, force=force)
     if images:
         outputs.protect(image_paths(images, first.labels))
+
+    normal = None
+    if second_reference:
+        peer = read_labels(second_reference, images)
+        outputs.protect(peer.read_from)
+        normal = second_reference_ledger(compare_passes(first, peer, min_iou), peer.name)
 
     costing = None
     if results:
@@ -83,7 +99,8 @@ def audit(
     if images:
         photographs = open_images(comparison.matched.first, shown_images, first.name, images, exif)
 
-    summary, errors = summarise(comparison, acceptance, costing)
+    verdict = judge(sheet, ledger_of(comparison), normal) if sheet else None
+    summary, errors = summarise(comparison, verdict, costing)
     files = audit_files(summary, errors, comparison, shown, photographs, (first.name, second.name))
     folder = out or fresh_folder("audit", files["audit.json"])
     return as_json(summary, report=write_page(outputs, "audit", folder, files))

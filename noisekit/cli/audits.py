@@ -33,6 +33,6 @@ def _print_audit(summary: Json) -> None:
     titles = [f"{kind} {MEASURES[measure]}" for kind, measure in columns]
     output.print_table(("size", "pairs", "missing", *titles), rows)
 
-    reasons = summary["verdict"]["reasons"] if summary["verdict"] else []
+    reasons = summary["verdict"]["reasons"] + summary["verdict"]["notes"] if summary["verdict"] else []
     unknown = summary["cost"]["unknown"] if summary["cost"] else []
     output.print_lines(["", *summary["findings"], *reasons, *unknown, f"Report: {summary['report']}"])

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from noisekit.analysis.audit.acceptance import words
 from noisekit.analysis.audit.pairs import Comparison, Pairs
 from noisekit.analysis.audit.summary import Summary
 from noisekit.data.annotations import Annotations, box_areas
@@ -38,7 +39,9 @@ def audit_files(
     short_names = [short_path(name) for name in names]
     document = {"format": AUDIT_FORMAT, **msgspec.structs.asdict(summary), "errors": errors}
     return files | {
-        "index.html": render("audit.html", audit=summary, names=short_names, cells=cells, plain=photographs is None),
+        "index.html": render(
+            "audit.html", audit=summary, names=short_names, cells=cells, words=words, plain=photographs is None
+        ),
         "audit.json": msgspec.json.encode(document),
         "objects.csv": _objects_csv(comparison),
     }

@@ -120,36 +120,40 @@ def test_the_cost_of_a_bias_is_its_forecast(clean, tmp_path):
     assert "only the errors' bias" in cost["unknown"][0]
 
 
-@pytest.mark.parametrize(
-    ("noise", "level", "needed", "outcome", "status"),
-    [
-        ("uniform", 1, 100, "pass", 0),
-        ("uniform", 2.5, 100, "fail", 5),
-        ("shrink", 2.5, 100, "fail", 5),
-        ("uniform", 1, 5000, "inconclusive", 6),
-        ("missing", 0.3, 100, "inconclusive", 6),
-    ],
-)
-def test_a_spec_gets_a_verdict(clean, tmp_path, noise, level, needed, outcome, status):
-    limits = [{"kind": kind, "size": "all", "objects": needed, "bias": 2, "mean_iou": 0.5} for kind in ("box", "mask")]
-    spec = saved(tmp_path / "spec.json", {"limits": limits})
-    found = noisekit_json("audit", clean, noised(clean, noise, level), "--spec", spec, status=status)
-    assert found["verdict"]["outcome"] == outcome and bool(found["verdict"]["reasons"]) == (outcome != "pass")
+@pytest.mark.parametrize("scatter", [0, 2])
+def test_the_cost_and_a_replay_follow_errors_that_only_some_classes_have(tmp_path, scatter):
+    content = scattered(images=60, classes=[f"class {number}" for number in range(20)])
+    clean = saved(tmp_path / "clean.json", content)
+    random = np.random.default_rng(0)
+
+    def loose(objects, scatter):
+        boxes = np.array([each["bbox"] for each in objects]) + random.normal(0, scatter, (len(objects), 4))
+        boxes[[each["category_id"] < 8 for each in objects]] += [-10, -10, 20, 20]
+        return [each | {"bbox": box, "segmentation": []} for each, box in zip(objects, boxes.tolist(), strict=True)]
+
+    results = [
+        each | {"bbox": (each["bbox"] + random.normal(0, 1.5, 4)).tolist(), "score": 1, "segmentation": []}
+        for each in content["annotations"]
+    ]
+    learnt = api.eval(clean, saved(tmp_path / "learnt.json", loose(results, 0)))["box"]["AP"]
+    kept = [each for each in loose(content["annotations"], scatter) if each["category_id"] != 19]
+    delivery = saved(tmp_path / "delivery.json", content | {"annotations": kept})
+    cost = api.audit(clean, delivery, results=saved(tmp_path / "results.json", results), out="page")["cost"]
+    assert cost["systematic"]["box"] == pytest.approx(cost["clean"]["box"] - learnt, rel=0.1)
+
+    by_class = api.audit(clean, noised(clean, "replay", 1, audit="page/audit.json"))["by_class"]
+    biases = [by_class[f"class {number}"]["box"]["bias"] for number in range(19)]
+    assert biases == pytest.approx([10] * 8 + [0] * 11, abs=1.5)
+    assert by_class["class 19"]["pairs"] == 0
 
 
-@pytest.mark.parametrize(
-    ("change", "uncovered", "reason"),
-    [
-        (lambda content: None, [["box", "small"]], "the sheet has no limit for them"),
-        (lambda content: content.update(annotations=content["annotations"] * 2), [], "50% of the objects are"),
-        (lambda content: content["images"][0].update(file_name="z.jpg"), [], "1% of the reference's images"),
-    ],
-)
-def test_what_the_limits_do_not_see_keeps_a_delivery_from_passing(clean, tmp_path, change, uncovered, reason):
-    sheet = {"limits": [{"kind": "box", "size": "medium", "bias": 1}], "uncovered": uncovered, "unmatched": 0}
-    edit_json(delivery := saved(tmp_path / "delivery.json", scattered()), change)
-    verdict = api.audit(clean, delivery, spec=saved(tmp_path / "spec.json", sheet))["verdict"]
-    assert verdict["outcome"] == "inconclusive" and reason in verdict["reasons"][0]
+@pytest.mark.parametrize("change", [{"matched_labels": [0]}, {"classes": []}, {"fate_labels": [9] * 12}])
+def test_an_audit_whose_labels_do_not_fit_its_errors_is_refused(tmp_path, change):
+    clean = saved(tmp_path / "clean.json", scattered(images=2))
+    api.audit(clean, clean, out="page")
+    edit_json(Path("page/audit.json"), lambda content: content["errors"].update(change))
+    with pytest.raises(InputError, match="label"):
+        noised(clean, "replay", 1, audit="page/audit.json")
 
 
 def test_masks_that_were_not_audited_have_no_cost_and_grown_ones_are_not_simplified(tmp_path):

@@ -8,12 +8,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from noisekit.data import polygons
 from noisekit.data.annotations import Annotations, box_iou, corners
 from noisekit.data.polygons import Floats, Ints
 
 NEAR = 16  # px: boxes that overlap less are a pair too if no edge is further off, as a sloppy small object's are not
 MIN_IOU_RELABELLED = 0.5
 SAME_CLASS_BONUS = 0.25
+SAME_SIZE = 0.1  # the most that the logarithms of two sides may differ by
 NO_CANDIDATE = -1
 
 
@@ -27,8 +29,26 @@ class _Candidates(NamedTuple):
 
 def match_objects(first: Annotations, second: Annotations, min_iou: float) -> tuple[Ints, Ints]:
     """The pairs that overlap best in all, as rising rows of the first and their partners."""
-    candidates = _candidates(first, second, min_iou)
-    groups = _groups(candidates, len(first), len(second))
+    return _best_pairs(_candidates(first, second, min_iou), len(first), len(second))
+
+
+def match_strays(missing: Annotations, extra: Annotations) -> tuple[Ints, Ints]:
+    """The same for objects that were left over, of which two may be one object that is far out of place.
+
+    Such two share an image and a class, and overlap or are of one size.
+    """
+    classes = len(missing.classes)
+    rows, partners = polygons.partners(missing.image * classes + missing.label, extra.image * classes + extra.label)
+    iou = box_iou(missing.boxes[rows], extra.boxes[partners])
+    side_ratios = missing.boxes[rows, 2:].clip(1) / extra.boxes[partners, 2:].clip(1)
+    likeness = np.maximum(SAME_SIZE - np.abs(np.log(side_ratios)).max(axis=1), 0)
+    allowed = (iou > 0) | (likeness > 0)
+    gains = 1 + iou + likeness
+    return _best_pairs(_Candidates(rows[allowed], partners[allowed], gains[allowed]), len(missing), len(extra))
+
+
+def _best_pairs(candidates: _Candidates, first_count: int, second_count: int) -> tuple[Ints, Ints]:
+    groups = _groups(candidates, first_count, second_count)
     is_alone = np.bincount(groups)[groups] == 1
 
     winners = [np.flatnonzero(is_alone)]

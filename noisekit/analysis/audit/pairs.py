@@ -9,11 +9,11 @@ import shapely
 
 from noisekit.analysis.audit import MIN_IOU
 from noisekit.analysis.audit.matching import match_objects
-from noisekit.analysis.audit.shared_images import on_shared_images
+from noisekit.analysis.audit.shared_images import audited_objects, on_shared_images
 from noisekit.data import masks
 from noisekit.data.annotations import Annotations, box_iou, corners
 from noisekit.data.coco import CocoFile
-from noisekit.data.polygons import Bools, Floats
+from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.noise.moves import OUTWARD
 
 
@@ -83,17 +83,22 @@ class Comparison:
     missing: Annotations  # from the second pass
     extra: Annotations  # in it
     unshared_images: tuple[int, int]  # of each pass
+    image_numbers: Ints  # each shared image's place among all of the first pass's
+    unlisted: Annotations  # the first pass's objects in the images that the second does not list, by those places
 
 
 def compare_passes(first: CocoFile, second: CocoFile, min_iou: float = MIN_IOU) -> Comparison:
-    reference, other = on_shared_images(first, second)
+    reference, other, is_shared = on_shared_images(first, second)
     rows, partners = match_objects(reference, other, min_iou)
     same_class = reference.label[rows] == other.label[partners]
     shared_images = len(other.images)
+    unlisted = first.labels.take(~is_shared[first.labels.image])
     return Comparison(
         matched=Pairs(reference.take(rows[same_class]), other.take(partners[same_class])),
         relabelled=Pairs(reference.take(rows[~same_class]), other.take(partners[~same_class])),
         missing=reference.take(np.delete(np.arange(len(reference)), rows)),
         extra=other.take(np.delete(np.arange(len(other)), partners)),
         unshared_images=(len(first.labels.images) - shared_images, len(second.labels.images) - shared_images),
+        image_numbers=np.flatnonzero(is_shared),
+        unlisted=audited_objects(unlisted).with_classes(reference.classes),
     )

@@ -16,8 +16,8 @@ UNSHARED = -1
 LISTED_CLASSES = 5  # in an error
 
 
-def on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, Annotations]:
-    """Each pass's objects in the images that both list, less crowds and objects without an area."""
+def on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, Annotations, Bools]:
+    """Each pass's objects in the images that both list, and which of the first's images those are."""
     _require_unique_names(first)
     _require_unique_names(second)
     in_first = _match_images(first, second)
@@ -28,12 +28,16 @@ def on_shared_images(first: CocoFile, second: CocoFile) -> tuple[Annotations, An
     other = replace(other, images=first.labels.images, image=in_first[other.image])
     shared = np.isin(np.arange(len(first.labels.images)), in_first)
     classes = sorted({*first.labels.classes, *other.classes})
-    return _comparable(first.labels, shared, classes), _comparable(other, shared, classes)
+    return _comparable(first.labels, shared, classes), _comparable(other, shared, classes), shared
 
 
 def _comparable(labels: Annotations, images: Bools, classes: list[str]) -> Annotations:
+    return audited_objects(labels).with_images(images).with_classes(classes)
+
+
+def audited_objects(labels: Annotations) -> Annotations:
+    """All but crowds and objects without an area, with their boxes inside their images."""
     labels = labels.take(~labels.crowd & ~lacks_area(labels))
-    labels = labels.with_images(images).with_classes(classes)
     return replace(labels, boxes=clip_boxes(labels.boxes, labels.sizes))
 
 

@@ -1,8 +1,8 @@
 """An audit in words."""
 
+from noisekit.analysis.audit.acceptance.verdict import Verdict
 from noisekit.analysis.audit.cost import Cost, SweepCost
 from noisekit.analysis.audit.nearest import Nearest
-from noisekit.analysis.audit.sheet import Verdict
 from noisekit.analysis.audit.statistics import Breakdown
 from noisekit.noise import noise_named
 
@@ -11,7 +11,7 @@ def findings(breakdown: Breakdown, nearest: Nearest, cost: Cost | None, verdict:
     """The first sentence is the headline."""
     lines = []
     if verdict:
-        lines.append(f"Against the acceptance sheet: {verdict['outcome']}.")
+        lines.append(f"Against the acceptance sheet: {verdict.outcome}.")
     lines.append(_agreement(breakdown))
     lines.append(_unmatched(breakdown))
     if any(breakdown.unshared_images):
