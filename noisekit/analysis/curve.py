@@ -1,21 +1,21 @@
 """One score at each level and seed, and intervals for what is worked out from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from noisekit.data.polygons import Floats
 from noisekit.evaluate import bootstrap
 from noisekit.evaluate.scores import KINDS, Kind, Scores
 
-RUN_ERROR = 0.02  # of the clean AP: how much two trainings are taken to differ, where one seed cannot show it
 QUANTILE = 0.975  # of a two-sided 95% interval
-ESTIMATE_LOW_HIGH = np.array([[0], [-1], [1]])  # in half widths from the mean
-LEAST_SHARE = 1e-3  # of the seeds in a variance, which keeps its degrees of freedom finite
+FEWEST_TO_SHOW_A_BEND = 3  # levels
+EVEN_WITHIN = 0.25  # of the slope
 
 
 class RunScores(NamedTuple):
@@ -23,6 +23,10 @@ class RunScores(NamedTuple):
     seed: int
     scores: Scores
     replicates: dict[Kind, bootstrap.Table] | None = None
+
+    def widened(self, factors: Mapping[Kind, bootstrap.Table]) -> "RunScores":
+        """With replicates that are fit for intervals. `factors` are the test labels' `bootstrap.widening`."""
+        return self._replace(replicates=bootstrap.widened(self.replicates, factors)) if self.replicates else self
 
 
 class Point(NamedTuple):
@@ -74,17 +78,34 @@ def whole_seeds(points: Sequence[Point]) -> list[Point]:
     return [point for point in points if seeds.count(point.seed) == len(levels)]
 
 
+class Estimate(NamedTuple):
+    """(..., K) values, and the ends of their 95% intervals, which are NaN where there is none."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+class Uncertainty(NamedTuple):
+    """(..., K) half-widths of 95% intervals: by each source alone, and by both."""
+
+    seeds: Floats
+    images: Floats
+    total: Floats
+
+
 @dataclass(frozen=True)
 class Curve:
-    """S seeds at L levels.
+    """One score of S seeds at L levels.
 
     The levels of one seed share their starting weights, batches and draws, and all runs share their test images.
-    So a quantity is worked out for each seed and each replicate first, and only then is its variance taken.
+    So a quantity is worked out for each seed and each resampled test set first, and only then is its variance taken.
+    The values may have leading axes, written `...`, so that many simulated sweeps are worked out at once.
     """
 
     levels: Floats  # (L,) rising
-    values: Floats  # (S, L)
-    replicates: Floats  # (L, R) means over the seeds; R may be 0
+    values: Floats  # (..., S, L)
+    covariance: Floats  # (L, L) of the seeds' mean over resampled test sets; NaN where too few images hold the objects
 
     @classmethod
     def of(cls, points: Sequence[Point]) -> "Curve | None":
@@ -93,58 +114,95 @@ class Curve:
             return None
         levels = np.unique([point.level for point in points])
         values = np.reshape([point.value for point in points], (-1, len(levels)))
-        resampled = np.array([() if point.replicates is None else point.replicates for point in points], float)
-        means = resampled.reshape(*values.shape, resampled.shape[1]).mean(axis=0)
-        defined = np.isfinite(means).all(axis=0)
-        return cls(levels, values, means[:, defined])
-
-    @property
-    def means(self) -> Floats:
-        """(L,) over the seeds."""
-        return self.values.mean(axis=0)
+        return cls(levels, values, _covariance(points, len(levels)))
 
     @property
     def clean(self) -> float:
         """The mean score at the lowest level."""
-        return float(self.values[:, 0].mean())
+        return float(self.values[..., 0].mean())
 
     @property
     def seeds(self) -> int:
-        return len(self.values)
+        return self.values.shape[-2]
+
+    @property
+    def means(self) -> Floats:
+        """(..., L)"""
+        return self.values.mean(axis=-2)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the slope tells each level's change from the lowest, so that "each pixel costs" is true of it."""
+        if len(self.levels) < FEWEST_TO_SHOW_A_BEND:
+            return False
+        slope = self.means @ self.line[1]
+        slopes_from_lowest = (self.means[1:] - self.means[0]) / (self.levels[1:] - self.levels[0])
+        return bool(np.all(np.abs(slopes_from_lowest - slope) <= EVEN_WITHIN * abs(slope)))
 
     @property
     def line(self) -> Floats:
         """(2, L) the weights that give the least-squares constant and slope."""
         return np.linalg.pinv(np.column_stack([np.ones_like(self.levels), self.levels]))
 
-    def scatter(self, degree: int = 1) -> tuple[float, int]:
-        """The variance of the mean scores about their line, or another polynomial, and its degrees of freedom."""
-        freedom = len(self.levels) - degree - 1
-        if freedom <= 0:
-            return 0.0, 0
-        fitted = np.polyval(np.polyfit(self.levels, self.means, degree), self.levels)
-        return float(np.square(self.means - fitted).sum()) / freedom, freedom
+    def joined(self, at: Floats) -> Floats:
+        """(K, L) the weights that give the score at K levels, where the means are joined by straight lines."""
+        return np.column_stack([np.interp(at, self.levels, unit) for unit in np.eye(len(self.levels))])
 
-    def estimate(self, weights: Floats, lone: tuple[float, int] = (0, 1), doubt: Floats | float = 0) -> Floats:
-        """(3, K) each of (K, L) weighted sums of the levels' scores, and the ends of its 95% interval.
+    def estimate(self, weights: Floats) -> Estimate:
+        """Each of (K, L) weighted sums of the levels' scores.
 
-        The variances across seeds and across test sets are added, with Satterthwaite's degrees of freedom, but
-        the interval is never narrower than the seeds' alone. Where there is one seed, `lone` stands in: the variance
-        of one run, and its degrees of freedom. `doubt` is the (K,) standard deviation of any other error.
+        One seed gives no interval: however many levels it has, it cannot show the luck that they share.
         """
-        by_seed = self.values @ weights.T
-        if self.seeds > 1:
-            seed_variance = by_seed.var(axis=0, ddof=1) / self.seeds
-            freedom = self.seeds - 1
-        else:
-            run_variance, freedom = lone
-            seed_variance = run_variance * np.square(weights).sum(axis=1)
-        image_variance = (weights @ self.replicates).var(axis=1, ddof=1) if self.replicates.shape[1] > 1 else 0
-        variance = seed_variance + image_variance + np.square(doubt)
+        value = self.means @ weights.T
+        half = self.uncertainty(weights).total if self.seeds > 1 else np.nan
+        return Estimate(value, value - half, value + half)
+
+    def estimate_one(self, weights: Sequence[float] | Floats) -> Estimate:
+        """Of one (L,) weighted sum, without the axis K."""
+        value, low, high = self.estimate(np.array([weights], float))
+        return Estimate(value[..., 0], low[..., 0], high[..., 0])
+
+    def variances(self, weights: Floats) -> tuple[Floats, Floats]:
+        """(..., K) of (..., K, L) weighted sums of the means: across seeds, and across test sets."""
+        by_seed = self.values @ weights.swapaxes(-1, -2)
+        seed_variance = by_seed.var(axis=-2) / max(1, self.seeds - 1)
+        image_variance = np.maximum(0, (weights @ self.covariance * weights).sum(axis=-1))
+        return seed_variance, image_variance
+
+    def uncertainty(self, weights: Floats) -> Uncertainty:
+        """The variances across seeds and across test sets are added, with Satterthwaite's degrees of freedom.
+
+        The total is never less than the seeds' alone. One seed adds nothing, so the caller must allow for its luck.
+        """
+        seed_variance, image_variance = self.variances(weights)
+        seed_freedom = max(1, self.seeds - 1)
+        variance = seed_variance + image_variance
         seed_share = np.divide(seed_variance, variance, out=np.zeros_like(variance), where=variance > 0)
-        total_freedom = freedom / np.maximum(seed_share, LEAST_SHARE) ** 2
-        half_width = np.maximum(
-            stdtrit(total_freedom, QUANTILE) * np.sqrt(variance),
-            stdtrit(freedom, QUANTILE) * np.sqrt(seed_variance),
-        )
-        return by_seed.mean(axis=0) + ESTIMATE_LOW_HIGH * half_width
+        both = np.interp(seed_share**2 / seed_freedom, *_student_table()) * np.sqrt(variance)
+        seeds = stdtrit(seed_freedom, QUANTILE) * np.sqrt(seed_variance)
+        images = ndtri(QUANTILE) * np.sqrt(image_variance)
+        return Uncertainty(seeds, images, np.maximum(both, seeds))
+
+
+def _covariance(points: Sequence[Point], levels: int) -> Floats:
+    """(L, L) from points that are ordered by seed and then by level. It is 0 if they were not resampled."""
+    if any(point.replicates is None for point in points):
+        return np.zeros((levels, levels))
+    resampled = np.array([point.replicates for point in points], float)
+    means = resampled.reshape(-1, levels, resampled.shape[1]).mean(axis=0)
+    defined = np.isfinite(means).all(axis=0)
+    if defined.sum() < 2:
+        return np.full((levels, levels), np.nan)
+    return np.atleast_2d(np.cov(means[:, defined]))
+
+
+def defined(end: float | Floats) -> float | None:
+    """An end of an interval, as results hold it."""
+    return float(end) if np.isfinite(end) else None
+
+
+@cache
+def _student_table() -> tuple[Floats, Floats]:
+    """Student's quantile against 1 / degrees of freedom. Looking it up is far quicker than solving for it."""
+    inverse_freedom = np.linspace(1e-9, 1, 1001)
+    return inverse_freedom, stdtrit(1 / inverse_freedom, QUANTILE)

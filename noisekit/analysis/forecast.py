@@ -22,7 +22,6 @@ from noisekit.errors import InputError
 from noisekit.evaluate.coco import DECIMALS
 from noisekit.evaluate.scores import Kind, Scores
 from noisekit.noise import Noise
-from noisekit.progress import SILENT, Progress
 
 VERSION = 1  # raise it when displaced predictions change: stored forecasts are then made again
 OUTLINE_TOLERANCES = (0.6, 0.8)  # px, for small masks and others: the stairs of a traced mask make each move slow
@@ -94,16 +93,16 @@ class Displacer:
         ).chunks()
 
     def displaced(self, noise: Noise) -> Detections:
-        if not noise.level:
-            return self.detections
+        """At level 0 they are clipped and drawn again as at any other, but not moved. Losses count from there."""
         boxes = self.detections.boxes.copy()
         rles = self.detections.rles.copy()
         for objects in self._objects(with_masks="segmentation" in noise.rewrites):
             moved = noise.expected(objects)
+            placed = moved if noise.level else objects
             if moved.boxes is not objects.boxes:
-                boxes[objects.position] = clip_boxes(moved.boxes, objects.sizes)
+                boxes[objects.position] = clip_boxes(placed.boxes, objects.sizes)
             if moved.polygons is not objects.polygons:
-                rles[objects.position[moved.has_mask]] = moved.drawn()[moved.has_mask]
+                rles[objects.position[placed.has_mask]] = placed.drawn()[placed.has_mask]
         return replace(self.detections, boxes=boxes, rles=rles)
 
 
@@ -132,13 +131,11 @@ def unaided_forecasts(
     noises: Mapping[float, Noise],
     clean: RunScores,
     score_displaced: Callable[[Noise], RunScores],
-    progress: Progress = SILENT,
 ) -> dict[float, RunScores]:
     """By level, from the displacement alone. `score_displaced` scores the clean model's predictions under a noise."""
     unaided = {}
-    for done, (level, noise) in enumerate(noises.items()):
-        progress.update("forecast", done, len(noises))
-        result = score_displaced(noise) if level > 0 and noise.displaces else clean
+    for level, noise in noises.items():
+        result = score_displaced(noise) if noise.displaces else clean
         unaided[level] = result._replace(level=level)
     return unaided
 

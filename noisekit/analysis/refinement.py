@@ -5,9 +5,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
-from noisekit.analysis.curve import RUN_ERROR, Curve, RunScores, points_of
+from noisekit.analysis.curve import Curve, RunScores, defined, points_of
 from noisekit.evaluate.voc import THRESHOLDS
 
 # Weights of the clean, noisy and refined runs' scores.
@@ -50,8 +49,8 @@ class RefinementRow(msgspec.Struct, frozen=True):
     noisy: float
     refined: float
     gain: float
-    gain_low: float
-    gain_high: float
+    gain_low: float | None  # None with one seed
+    gain_high: float | None
     won_back: float | None  # the gain, as a share of what the noise cost, if it surely cost something
     voc_ap: dict[str, dict[str, float]]  # by IoU threshold and arm
 
@@ -80,10 +79,8 @@ def _row(level: float, by_seed: Sequence[_SeedRuns]) -> RefinementRow:
     curve = Curve.of(points_of(results, "box", "AP"))
     assert curve
     clean, noisy, refined = curve.means.tolist()
-    luck = RUN_ERROR * clean * 2**0.5 if len(by_seed) == 1 else 0
-    gain_estimate, cost_estimate = curve.estimate(np.array([GAIN, COST]), doubt=luck).T.tolist()
-    gain, gain_low, gain_high = gain_estimate
-    cost, cost_low, _ = cost_estimate
+    gain = curve.estimate_one(GAIN)
+    cost = curve.estimate_one(COST)
     qualities = [runs.refined.quality for runs in by_seed if runs.refined.quality]
     return RefinementRow(
         level=level,
@@ -95,10 +92,10 @@ def _row(level: float, by_seed: Sequence[_SeedRuns]) -> RefinementRow:
         clean=clean,
         noisy=noisy,
         refined=refined,
-        gain=gain,
-        gain_low=gain_low,
-        gain_high=gain_high,
-        won_back=gain / cost if cost_low > 0 else None,
+        gain=float(gain.value),
+        gain_low=defined(gain.low),
+        gain_high=defined(gain.high),
+        won_back=float(gain.value / cost.value) if cost.low > 0 else None,
         voc_ap={iou: _voc_ap_by_arm(by_seed, iou) for iou in THRESHOLDS},
     )
 

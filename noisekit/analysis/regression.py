@@ -1,15 +1,15 @@
 """Straight lines through scores against the level of noise."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
 import msgspec
 import numpy as np
 from statsmodels.regression.linear_model import OLS, RegressionResults
 
-from noisekit.analysis.curve import Curve, Point, RunScores, points_of, whole_seeds
+from noisekit.analysis.curve import Curve, Estimate, Point, RunScores, by_level, defined, points_of, whole_seeds
 from noisekit.data.polygons import Floats
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.evaluate.scores import KINDS, Kind
@@ -41,13 +41,10 @@ class Fit(msgspec.Struct, frozen=True):
     slope_high: float | None
     adjusted_r2: float | None
 
-    def __getitem__(self, field: str) -> Any:
-        return getattr(self, field)
-
 
 @dataclass(frozen=True)
 class Line:
-    """`pooled` is ordinary least squares on every point, as in Agnew et al.
+    """`pooled` is ordinary least squares on every point, as in Agnew et al., and is for setting beside their fits.
 
     `per-seed` fits each seed alone, and takes Student's interval across seeds. The levels of one seed share
     their starting weights, batches and draws, so they are not independent, and pooling them overstates certainty.
@@ -61,26 +58,37 @@ class Line:
     def seeds(self) -> list[int]:
         return sorted({point.seed for point in self.points})
 
-    def at(self, levels: Floats) -> Floats:
-        """(3, K) the line at K levels, and the low and high ends of its interval, which are NaN without one."""
+    @cached_property
+    def curve(self) -> Curve:
+        """What the line runs through. Until two seeds have every level, that is each level's mean, as of one seed."""
+        curve = Curve.of(self.points)
+        if curve and curve.seeds > 1:
+            return curve
+        means = by_level(self.points)
+        return Curve(np.array(list(means), float), np.array([list(means.values())]), np.zeros((len(means), len(means))))
+
+    def at(self, levels: Floats) -> Estimate:
+        """The line at K levels."""
         return self._estimate(np.column_stack([np.ones_like(levels), levels]))
 
-    def _estimate(self, contrasts: Floats) -> Floats:
-        if self.method != "pooled" and (curve := Curve.of(self.points)):
+    def _estimate(self, contrasts: Floats) -> Estimate:
+        curve = self.curve
+        if self.method != "pooled" and curve.seeds > 1:
             if self.method == "per-seed":
-                curve = replace(curve, replicates=curve.replicates[:, :0])
-            return curve.estimate(contrasts @ curve.line, curve.scatter())
+                curve = replace(curve, covariance=np.zeros_like(curve.covariance))
+            return curve.estimate(contrasts @ curve.line)
         fitted = _ols(self.points)
-        if len(self.points) < FEWEST_FOR_INTERVAL:
-            return np.vstack([contrasts @ fitted.params, np.full((2, len(contrasts)), np.nan)])
+        if self.method != "pooled" or len(self.points) < FEWEST_FOR_INTERVAL:
+            unknown = np.full(len(contrasts), np.nan)
+            return Estimate(contrasts @ fitted.params, unknown, unknown)
         prediction = fitted.get_prediction(contrasts)
-        return np.vstack([prediction.predicted_mean, prediction.conf_int().T])
+        return Estimate(prediction.predicted_mean, *prediction.conf_int().T)
 
     def fit(self, kind: Kind, metric: str, class_name: str | None = None) -> Fit:
-        estimates, lows, highs = self._estimate(np.eye(2)).tolist()
-        constant, slope = estimates
-        constant_low, slope_low = map(_defined, lows)
-        constant_high, slope_high = map(_defined, highs)
+        estimate = self._estimate(np.eye(2))
+        constant, slope = estimate.value.tolist()
+        constant_low, slope_low = map(defined, estimate.low)
+        constant_high, slope_high = map(defined, estimate.high)
         levels = [point.level for point in self.points]
         return Fit(
             kind=kind,
@@ -112,10 +120,6 @@ def _ols(points: Sequence[Point]) -> RegressionResults:
     return OLS([point.value for point in points], design).fit()
 
 
-def _defined(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
 def _count_levels(points: Sequence[Point]) -> int:
     return len({point.level for point in points})
 
@@ -132,14 +136,11 @@ def per_seed(points: Sequence[Point]) -> Line | None:
 
 
 def strictest(points: Sequence[Point]) -> Line | None:
-    """A line per seed where two or more seeds have every level, and with the test images' share where it is known."""
+    """The line that findings and charts show. It has no interval until two or more seeds have every level."""
     line = per_seed(points) or pooled(points)
-    if line is None or points[0].replicates is None:
+    if line is None or (line.method == "per-seed" and points[0].replicates is None):
         return line
-    one_seed_with_scatter = len(line.seeds) == 1 and len(points) >= FEWEST_FOR_INTERVAL
-    if line.method == "per-seed" or one_seed_with_scatter:
-        return Line(line.points, "seeds-and-images")
-    return line
+    return Line(line.points, "seeds-and-images")
 
 
 def all_fits(results: Sequence[RunScores], noise: str, classes: Sequence[str]) -> list[Fit]:

@@ -1,25 +1,31 @@
 """AP against noise, from one model's results file."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from noisekit.analysis import UNLEARNT_AP
+from noisekit.analysis.advice import next_steps_for_one_model
 from noisekit.analysis.curve import RunScores
-from noisekit.analysis.finding import tolerance_sentence
-from noisekit.analysis.forecast import Displacer, ForecastCurve, anchored, require_anchors, unaided_forecasts
+from noisekit.analysis.finding import rises_first, tolerance_sentence
+from noisekit.analysis.forecast import Displacer, Forecast, ForecastCurve, anchored, require_anchors
+from noisekit.analysis.ladder import ladder_forecasts
+from noisekit.analysis.pixels import mixed_sizes
 from noisekit.analysis.tolerance import Tolerance, tolerances
+from noisekit.data.annotations import Annotations
 from noisekit.data.coco import CocoFile
 from noisekit.data.detections import Detections, read_results
 from noisekit.errors import InputError
 from noisekit.evaluate import bootstrap, score
 from noisekit.evaluate.scores import ScoreColumns, Scores, has_masks
 from noisekit.noise import Noise
-from noisekit.progress import Progress
+from noisekit.progress import SILENT, Progress
 
 REPLICATES = 200  # enough for an interval that is mostly the forecast's own error
+USUAL_LEVELS = 10
 ASK = "Train one on labels from `noisekit noise`, and give its results with --anchor {level}=RESULTS.json."
 
 
@@ -39,10 +45,45 @@ class ForecastSummary(msgspec.Struct):
     caveats: list[str]
 
 
+class ModelForecaster:
+    """Forecasts from one clean model's predictions. Each displacement is scored once."""
+
+    def __init__(self, labels: Annotations, detections: Detections, progress: Progress = SILENT) -> None:
+        self.labels = labels
+        self._weights = bootstrap.draw_weights(len(labels.images), REPLICATES)
+        self._widening = bootstrap.widening(labels)
+        self._displacer = Displacer(labels, detections)
+        self._progress = progress
+        self._unaided: dict[tuple[str, float], RunScores] = {}
+        self.clean = self.scored(0.0, detections)
+
+    def scored(self, level: float, detections: Detections, *, resampled: bool = True) -> RunScores:
+        replicates = bootstrap.resample(self.labels, detections, self._weights) if resampled else None
+        return RunScores(level, 0, score(self.labels, detections), replicates).widened(self._widening)
+
+    def unaided(self, noise: Noise, *, resampled: bool) -> RunScores:
+        if not noise.displaces:
+            return self.clean._replace(level=noise.level)
+        key = noise.name, noise.level
+        if key not in self._unaided or (resampled and self._unaided[key].replicates is None):
+            # How many levels the tolerance needs shows only on the way.
+            self._progress.update("forecast", len(self._unaided), max(USUAL_LEVELS, len(self._unaided) + 1))
+            self._unaided[key] = self.scored(noise.level, self._displacer.displaced(noise), resampled=resampled)
+        return self._unaided[key]
+
+    def tolerances(self, noise: Noise, keep: float) -> list[Tolerance]:
+        """Without anchors, and so for a systematic noise."""
+        return tolerances(noise, [self.clean], self.around_tolerance(noise, {0.0: self.clean}, keep), keep)
+
+    def around_tolerance(self, noise: Noise, trained: Mapping[float, RunScores], keep: float) -> list[Forecast]:
+        return ladder_forecasts(noise, partial(self.unaided, resampled=noise.systematic), trained, keep)
+
+
 class ResultsForecast(NamedTuple):
     summary: ForecastSummary
     trained: list[RunScores]
     forecasts: list[RunScores]  # at the other levels
+    forecaster: ModelForecaster
 
 
 def forecast_from_results(
@@ -54,39 +95,42 @@ def forecast_from_results(
     keep: float,
     progress: Progress,
 ) -> ResultsForecast:
+    """`levels` are those of the table and the charts. The tolerance does not depend on them."""
     _check_options(levels, anchors, keep)
     labels = truth.labels
     noises = {level: noise.at(level) for level in sorted({0.0, *levels, *anchors})}
     require_anchors(noise, levels, list(anchors), ASK)
-    weights = bootstrap.draw_weights(len(labels.images), REPLICATES)
 
-    def scored(level: float, detections: Detections) -> RunScores:
-        return RunScores(level, 0, score(labels, detections), bootstrap.resample(labels, detections, weights))
-
-    clean_detections = read_results(results, truth)
-    clean = scored(0, clean_detections)
+    forecaster = ModelForecaster(labels, read_results(results, truth), progress)
+    clean = forecaster.clean
     trained = {0.0: clean}
     for level, path in anchors.items():
-        trained[level] = scored(level, read_results(path, truth))
+        trained[level] = forecaster.scored(level, read_results(path, truth))
     noise.require_suitable(classes=len(labels.classes), masks=has_masks(clean.scores))
     for level, path in anchors.items():
         if has_masks(clean.scores) and not has_masks(trained[level].scores):
             raise InputError(f"{path} has no masks, and {results} has. Give results of the same kind of model.")
 
-    displacer = Displacer(labels, clean_detections)
-    unaided = unaided_forecasts(noises, clean, lambda each: scored(each.level, displacer.displaced(each)), progress)
+    around_tolerance = forecaster.around_tolerance(noise, trained, keep)
+    limits = tolerances(noise, list(trained.values()), around_tolerance, keep)
+    unaided = {level: forecaster.unaided(at_level, resampled=False) for level, at_level in noises.items()}
     curve = ForecastCurve(sorted(trained), anchored(noise, unaided, trained))
-    limits = tolerances(noise, list(trained.values()), curve.forecasts, keep)
     asked_for = [forecast.result for forecast in curve.forecasts if forecast.result.level in levels]
+    every_level = [forecast.result for forecast in (*around_tolerance, *curve.forecasts)]
     summary = ForecastSummary(
         noise=noise.name,
         anchors=curve.anchors,
         forecast=[LevelRow(result.level, result.level in trained, **result.scores) for result in asked_for],
         tolerance=limits,
         conclusions=tolerance_sentence(limits, noise),
-        caveats=_caveats(clean.scores),
+        caveats=[
+            *next_steps_for_one_model(limits, noise),
+            *rises_first(every_level, noise),
+            *mixed_sizes(labels, noise),
+            *_caveats(clean.scores),
+        ],
     )
-    return ResultsForecast(summary, list(trained.values()), curve.results)
+    return ResultsForecast(summary, list(trained.values()), curve.results, forecaster)
 
 
 def _check_options(levels: Sequence[float], anchors: Mapping[float, Path], keep: float) -> None:

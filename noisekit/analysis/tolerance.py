@@ -1,21 +1,31 @@
 """The most noise that keeps a share of the clean AP."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import msgspec
 import numpy as np
 
 from noisekit.analysis import KEEP, UNLEARNT_AP
-from noisekit.analysis.curve import RUN_ERROR, Curve, RunScores, points_of
-from noisekit.analysis.forecast import Forecast, anchor_weights
+from noisekit.analysis.crossing import (
+    Crossing,
+    forecast_crossing,
+    grid_of,
+    margin_weights,
+    room_for_forecast,
+    room_to_bend,
+    trained_crossing,
+)
+from noisekit.analysis.curve import Curve, RunScores, defined, points_of
+from noisekit.analysis.forecast import Forecast
 from noisekit.data.polygons import Floats
-from noisekit.evaluate.scores import KINDS, Kind
+from noisekit.evaluate.kinds import KIND_TABLE, KINDS, Kind
 from noisekit.noise import Noise
 
-FORECAST_ERROR = 0.015  # the standard deviation of a forecast AP; see docs/forecast.md
-ASSUMED_FREEDOM = 4  # the weight of RUN_ERROR against the scatter that one seed shows
-GRID_POINTS = 501  # levels at which the curve is looked at
 SIZE_METRICS = {"small": "APs", "medium": "APm", "large": "APl"}
+LEAST_FIRM = 0.1  # a low end under this share of the tolerance would ask for far better labels than the model needs
+
+Doubt = Literal["seeds", "images", "levels", "forecast"]
 
 
 class Tolerance(msgspec.Struct, frozen=True):
@@ -27,12 +37,24 @@ class Tolerance(msgspec.Struct, frozen=True):
     keep: float
     clean: float
     level: float
-    low: float
-    high: float | None  # None if it may lie past `highest`
+    low: float | None  # None if there is no interval
+    high: float | None  # None then too, or if it may lie past `highest`
     highest: float
     at_least: bool  # whether even `highest` keeps enough, so that `level` is only that
     seeds: int  # those that have every level
     forecast: bool  # whether forecast points went into it
+    limited_by: Doubt  # why there is no interval, or what does most to lower its low end
+
+    @property
+    def is_overall(self) -> bool:
+        return self.metric == "AP" and self.class_name is None
+
+    @property
+    def safe_level(self) -> float | None:
+        """The level that a contract may allow, if the evidence can carry one."""
+        if not self.low or self.low < LEAST_FIRM * self.level:
+            return None
+        return self.low
 
 
 def tolerances(
@@ -45,6 +67,18 @@ def tolerances(
         for metric, class_name in _metrics_and_classes(results, kind)
     ]
     return [tolerance for tolerance in candidates if tolerance]
+
+
+def deciding(limits: Sequence[Tolerance], noise: Noise) -> list[Tolerance]:
+    """The overall tolerances of the kinds whose labels the noise moves, or of all kinds if it moves none."""
+    overall = [tolerance for tolerance in limits if tolerance.is_overall]
+    return [tolerance for tolerance in overall if KIND_TABLE[tolerance.kind].field in noise.changes] or overall
+
+
+def carries_sheet(limits: Sequence[Tolerance], noise: Noise) -> bool:
+    """Whether an acceptance sheet can rest on these tolerances."""
+    safe_levels = [tolerance.safe_level for tolerance in deciding(limits, noise)]
+    return noise.moves_shapes and bool(safe_levels) and None not in safe_levels
 
 
 def _metrics_and_classes(results: Sequence[RunScores], kind: Kind) -> Iterator[tuple[str, str | None]]:
@@ -65,8 +99,6 @@ def _tolerance(
     metric: str,
     class_name: str | None,
 ) -> Tolerance | None:
-    """Scores are joined by straight lines. The interval holds the levels at which the loss may be just the limit."""
-
     def curve_of(runs: Sequence[RunScores]) -> Curve | None:
         return Curve.of(points_of(runs, kind, metric, class_name))
 
@@ -79,75 +111,53 @@ def _tolerance(
     if curve.levels[0] != 0 or len(curve.levels) < 2 or curve.clean < UNLEARNT_AP:
         return None
 
-    # (levels, trained levels) how much of each trained run's luck a level's score holds
-    shares = np.array([anchor_weights(noise, level, trained.levels.tolist()) for level in curve.levels])
-    forecast_errors = np.zeros(len(curve.levels))
-    if filled:
-        unaided = curve_of([each.unaided for each in forecasts if each.unaided.level in trained.levels])
-        if unaided:
-            forecast_errors = _forecast_errors(curve, trained, unaided, shares)
+    unaided = curve_of([forecast.unaided for forecast in forecasts]) if filled and noise.systematic else None
+    if unaided:
+        crossing = forecast_crossing(curve, unaided, trained.levels, keep)
+        limited_by = _main_doubt(curve, keep, crossing, room_for_forecast(curve, unaided, trained.levels).below)
+    else:
+        crossing = trained_crossing(trained, keep)
+        limited_by = _main_doubt(trained, keep, crossing, None)
+        if filled:
+            # Between the anchors of such a noise, a forecast only assumes a shape. It cannot narrow the interval.
+            level = trained_crossing(curve, keep).level
+            crossing = Crossing(level, np.minimum(level, crossing.low), np.maximum(level, crossing.high))
 
-    grid = np.union1d(np.linspace(0, curve.levels[-1], GRID_POINTS), curve.levels)
-    margin, margin_low, margin_high = _margins(grid, curve, trained, shares, forecast_errors, keep)
-    level = _first_below_zero(grid, margin, noise.smooth_from)
-    low = _first_below_zero(grid, margin_low, noise.smooth_from)
-    high = _first_below_zero(grid, margin_high, noise.smooth_from)
-    past_the_jump = margin_high[grid >= noise.smooth_from]
-    if len(past_the_jump) and past_the_jump[0] < 0:
-        high = noise.smooth_from
     highest = float(curve.levels[-1])
+    level, low, high = _outside_the_jump(crossing, noise.smooth_from)
     return Tolerance(
         kind=kind,
         metric=metric,
         class_name=class_name,
         keep=keep,
         clean=curve.clean,
-        level=highest if level is None else level,
-        low=highest if low is None else low,
-        high=high,
+        level=min(float(level), highest),
+        low=defined(np.minimum(low, highest)),
+        high=defined(high),
         highest=highest,
-        at_least=level is None,
+        at_least=bool(np.isinf(level)),
         seeds=curve.seeds,
         forecast=bool(filled),
+        limited_by=limited_by,
     )
 
 
-def _forecast_errors(curve: Curve, trained: Curve, unaided: Curve, shares: Floats) -> Floats:
-    """(L,) the standard deviation of each level's forecast, which is 0 where it was trained."""
-    misses = np.abs(trained.means - unaided.means)
-    # A forecast that missed an anchor by much may bend another way between the anchors too.
-    errors = np.hypot(FORECAST_ERROR, shares @ misses / 2)
-    return np.where(np.isin(curve.levels, trained.levels), 0, errors)
-
-
-def _margins(
-    grid: Floats, curve: Curve, trained: Curve, shares: Floats, forecast_errors: Floats, keep: float
-) -> Floats:
-    """(3, G) how far the score lies above `keep` of the clean one, and the ends of that margin's interval."""
-    weights = np.column_stack([np.interp(grid, curve.levels, one_hot) for one_hot in np.eye(len(curve.levels))])
-    # Between two levels the curve may start out flat, or twice as steep as the line that joins them.
-    bends = weights[:, :-1] * weights[:, 1:] @ np.abs(np.diff(curve.means)) / 2
-    doubt = np.hypot(weights @ forecast_errors, bends)
-    weights[:, 0] -= keep
-    if curve.seeds == 1:
-        doubt = np.hypot(doubt, _run_error(trained) * np.linalg.norm(weights @ shares, axis=1))
-    return curve.estimate(weights, doubt=doubt)
-
-
-def _run_error(trained: Curve) -> float:
-    """The standard deviation of one run: between what its scatter shows and what is assumed."""
-    seen, freedom = trained.scatter(degree=2)
-    assumed = (RUN_ERROR * trained.values[:, 0].mean()) ** 2
-    return float(np.average([seen, assumed], weights=[freedom, ASSUMED_FREEDOM])) ** 0.5
-
-
-def _first_below_zero(grid: Floats, margin: Floats, smooth_from: float) -> float | None:
+def _outside_the_jump(crossing: Crossing, smooth_from: float) -> Crossing:
     """A noise that jumps at zero has no levels to speak of below `smooth_from`, but for 0."""
-    below = np.flatnonzero(margin < 0)
-    if not len(below):
-        return None
-    level = 0.0
-    if margin[0] > 0:
-        crossing = [below[0], below[0] - 1]  # by rising margin, as `interp` needs
-        level = float(np.interp(0, margin[crossing], grid[crossing]))
-    return level if level >= smooth_from else 0.0
+    return Crossing(
+        level=np.where(crossing.level < smooth_from, 0, crossing.level),
+        low=np.where(crossing.low < smooth_from, 0, crossing.low),
+        high=np.maximum(crossing.high, smooth_from),
+    )
+
+
+def _main_doubt(curve: Curve, keep: float, crossing: Crossing, forecast_room: Floats | None) -> Doubt:
+    if np.isnan(crossing.low):
+        return "images" if np.isnan(curve.covariance).any() else "seeds"
+    grid = grid_of(curve.levels)
+    at_low = np.clip(np.searchsorted(grid, crossing.low), 1, len(grid) - 1)
+    luck = curve.uncertainty(margin_weights(curve, keep))
+    doubts: dict[Doubt, Floats] = {"seeds": luck.seeds, "images": luck.images, "levels": room_to_bend(curve).below}
+    if forecast_room is not None:
+        doubts["forecast"] = forecast_room
+    return max(doubts, key=lambda doubt: doubts[doubt][at_low])

@@ -4,20 +4,22 @@ A replicate weighs each image by how often it was drawn, which scores as COCO wo
 depend only on the number of images, so that all models on one test set are compared on the same replicates.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
 
-from noisekit.data.annotations import Annotations
+from noisekit.data.annotations import SIZES, Annotations
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Bools, Ints
 from noisekit.evaluate.coco import ALL, LARGE, MEDIUM, SMALL, THRESHOLDS
-from noisekit.evaluate.kinds import Kind, subjects
+from noisekit.evaluate.kinds import KIND_TABLE, Kind, subjects
 from noisekit.evaluate.matching import AREAS, HIT, IOUS, UNMATCHED, Matches, match
 
 REPLICATES = 1000
+FEWEST_IMAGES = 6  # that hold a score's objects; with fewer, even a widened interval covers too seldom
 METRICS = ("AP", "AP50", "AP75", "APs", "APm", "APl")  # the rows of a result; each class's AP follows them
 RECALLS = np.linspace(0, 1, 101)
 WIDTH = 2**22  # detections × replicates at once
@@ -39,6 +41,41 @@ def resample(truth: Annotations, detections: Detections, weights: Counts) -> dic
     for kind, subject in subjects(truth, detections).items():
         tables[kind] = _summarise(_ap_by_class(truth, match(subject, kind), weights))
     return tables
+
+
+def widening(truth: Annotations) -> dict[Kind, Table]:
+    """For each row of `resample`'s tables, by how much its replicates scatter too little. NaN: they tell nothing.
+
+    Resampling a class's few images cannot show how it varies, and AP counts a rare class as much as a common one.
+    So Bessel's correction is made for each class, by its share in the variance, and Student's for the images in all.
+    """
+    factors = {}
+    for kind, row in KIND_TABLE.items():
+        scored = ~truth.crowd & truth.has_mask if row.needs_masks else ~truth.crowd
+        overall = _widening(truth, scored)
+        by_size = [_widening(truth, scored & (truth.size_bins == size)) for size in range(len(SIZES))]
+        by_class = [_widening(truth, scored & (truth.label == label)) for label in range(len(truth.classes))]
+        factors[kind] = np.array([overall, overall, overall, *by_size, *by_class], np.float32)
+    return factors
+
+
+def _widening(truth: Annotations, chosen: Bools) -> float:
+    images = len(np.unique(truth.image[chosen]))
+    if images < FEWEST_IMAGES:
+        return np.nan
+    pairs = np.unique(truth.label[chosen] * len(truth.images) + truth.image[chosen])
+    images_by_class = np.unique(pairs // len(truth.images), return_counts=True)[1]
+    bessel = 1 + np.average(1 / images_by_class, weights=1 / images_by_class)
+    return float(np.sqrt(bessel) * stdtrit(images - 1, 0.975) / ndtri(0.975))
+
+
+def widened(tables: Mapping[Kind, Table], factors: Mapping[Kind, Table]) -> dict[Kind, Table]:
+    """Each row's replicates, moved from their mean by its factor of `widening`."""
+    wider = {}
+    for kind, table in tables.items():
+        mean = np.ma.masked_invalid(table).mean(axis=1, keepdims=True).filled(np.nan).astype(np.float32)
+        wider[kind] = mean + factors[kind][:, None] * (table - mean)
+    return wider
 
 
 def row_of(metric: str, class_name: str | None, classes: Iterable[str]) -> int:

@@ -149,13 +149,20 @@ def against_level(
 
 
 def _draw_fit(axes: Axes, line: Line, levels: Floats, from_level: float, colour: str) -> None:
-    """The line and its 95% band, over those of the `levels` from `from_level` on."""
+    """The line and its 95% band, from `from_level` on. A curve that bends gets its means, with a bar for each."""
     if from_level >= levels.max():
         return
-    along = np.linspace(max(from_level, levels.min()), levels.max(), 30)
-    fitted, low, high = line.at(along)
-    axes.plot(along, fitted, color=colour, linewidth=1.5)
-    axes.fill_between(along, low, high, color=colour, alpha=0.15, linewidth=0)
+    curve = line.curve
+    if curve.is_even:
+        along = np.linspace(max(from_level, levels.min()), levels.max(), 30)
+        fitted, low, high = line.at(along)
+        axes.plot(along, fitted, color=colour, linewidth=1.5)
+        axes.fill_between(along, low, high, color=colour, alpha=0.15, linewidth=0)
+        return
+    means, low, high = curve.estimate(np.eye(len(curve.levels)))
+    joined = curve.levels >= from_level
+    axes.plot(curve.levels[joined], means[joined], color=colour, linewidth=1.5)
+    axes.vlines(curve.levels, low, high, color=colour, alpha=0.2, linewidth=7)
 
 
 def _scale_axes(axes: Axes, points: Sequence[Point]) -> None:

@@ -11,7 +11,7 @@ from noisekit.report.tables import scores_csv
 
 
 def forecast_files(forecast: ResultsForecast, noise: Noise, size_counts: Mapping[str, list[int]]) -> dict[str, bytes]:
-    summary, trained, forecasts = forecast
+    summary, trained, forecasts, _ = forecast
     plotted = Plotted(noise, trained, forecasts)
     sections = {
         "overall": list(plotted.overall()),

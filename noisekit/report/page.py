@@ -13,7 +13,7 @@ from noisekit.report.charts import Chart
 from noisekit.report.curves import Plotted, class_groups
 from noisekit.report.examples import Example
 from noisekit.report.html import chart_files, render
-from noisekit.report.sweep_results import SweepResults, TrainingCurves
+from noisekit.report.sweep_results import ILLUSTRATIVE, SweepResults, TrainingCurves
 
 SPLIT_WORDS = {"train": "training", "val": "validation"}
 
@@ -56,6 +56,7 @@ def report_files(sweep: SweepResults) -> dict[str, bytes]:
         baer=baer,
         means_of=means_of,
         examples=examples,
+        illustrative=ILLUSTRATIVE,
     )
     return files | {"index.html": page}
 

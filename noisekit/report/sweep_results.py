@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from noisekit.analysis.advice import next_steps
 from noisekit.analysis.audit.sheet import Sheet
 from noisekit.analysis.curve import RunScores, kinds_of, means_of, points_of, whole_seeds
-from noisekit.analysis.finding import caveats, finding, refinement_sentence, tolerance_sentence
+from noisekit.analysis.finding import caveats, finding, refinement_sentence, rises_first, tolerance_sentence
 from noisekit.analysis.forecast import ForecastCurve, filling_curve
 from noisekit.analysis.papers.agnew import FitComparison, Loss
 from noisekit.analysis.refinement import Refinement
@@ -18,6 +19,10 @@ from noisekit.analysis.tolerance import Tolerance
 from noisekit.evaluate.scores import Kind
 from noisekit.noise import Noise
 from noisekit.report.examples import Example
+
+ILLUSTRATIVE = (
+    "This recipe is a small model on small images. It illustrates the effect; a full-size model may lose much more."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ class SweepResults:
     box_size_counts: dict[str, dict[str, list[int]]]
     findings: list[str]
     facts: dict[str, str]
+    size_caveats: Sequence[str] = ()  # on the sizes of the images and their objects
     examples: Sequence[Example] = ()
     paper: Paper | None = None
     change: Change | None = None
@@ -95,7 +101,13 @@ class SweepResults:
 
     @property
     def caveats(self) -> list[str]:
-        return [*caveats(self.results, self.noise), *self._forecast_caveats(), *self._tolerance_caveats()]
+        return [*self.measured_caveats, *self._forecast_caveats(), *self._tolerance_caveats()]
+
+    @property
+    def measured_caveats(self) -> list[str]:
+        """Those on the runs and their data."""
+        rises = rises_first([*self.results, *self.forecasts], self.noise)
+        return [*caveats(self.results, self.noise), *rises, *self.size_caveats]
 
     def _forecast_caveats(self) -> Iterator[str]:
         forecast = {result.level for result in self.forecasts}
@@ -111,6 +123,16 @@ class SweepResults:
             yield "No seed has every level, so there is no tolerance yet."
         elif self.tolerances and self.tolerances[0].seeds < len(seeds):
             yield f"The tolerance rests on the {self.tolerances[0].seeds} seed(s) with every level."
+        if self.missing and self.tolerances and self.noise.moves_shapes and not self.sheet:
+            yield "There is no acceptance sheet yet. Next, run the sweep again, to finish its missing runs."
+        elif not self.missing:
+            yield from next_steps(
+                self.tolerances,
+                self.noise,
+                seeds=sorted(seeds),
+                trained_levels=self.levels,
+                forecast_levels=self.forecast_levels,
+            )
 
     @property
     def conclusions(self) -> list[str]:

@@ -3,12 +3,13 @@ import pytest
 from scipy import stats
 
 from noisekit.analysis.curve import Point, RunScores
-from noisekit.analysis.finding import caveats, finding
+from noisekit.analysis.finding import caveats, finding, headline_fits, rises_first
 from noisekit.analysis.regression import all_fits, pooled, strictest
 from noisekit.evaluate.bootstrap import METRICS
 from noisekit.noise import NOISES
 
 LEVELS, VALUES = [0, 2, 4, 6, 10], [0.81, 0.78, 0.75, 0.66, 0.55]
+UNIFORM = NOISES["uniform"](0)
 
 
 def results(levels=LEVELS, values=VALUES, seed=0):
@@ -52,7 +53,7 @@ def test_two_points_give_a_line_without_an_interval_and_one_gives_none():
 
 def test_every_defined_score_is_fitted_and_small_objects_in_two_pieces():
     whole = results(range(11), np.linspace(0.5, 0.2, 11))
-    fits = all_fits(whole, "uniform", ["dog", "unseen"])
+    fits = [fit for fit in all_fits(whole, "uniform", ["dog", "unseen"]) if fit.method == "pooled"]
     assert [(fit.metric, fit.class_name, fit.from_level, fit.to_level) for fit in fits] == [
         *((metric, None, 0, 10) for metric in ("AP", "AP50", "AP75", "APs")),
         ("APs 0-5", None, 0, 5),
@@ -63,17 +64,39 @@ def test_every_defined_score_is_fitted_and_small_objects_in_two_pieces():
     assert not any("-" in fit.metric for fit in all_fits(whole, "radial", []))
 
 
-def test_the_finding_states_the_cost_and_its_interval():
-    assert finding(results(), NOISES["uniform"](0), "this recipe") == (
-        "With this recipe, each pixel of uniform noise costs 0.027 box AP (95% interval 0.018 to 0.036)."
+def three_seeds(values):
+    """Their losses differ by a tenth either way."""
+    losses = values[0] - np.array(values)
+    return [run for seed in (-1, 0, 1) for run in results(LEVELS, values[0] - (1 + seed / 10) * losses, seed)]
+
+
+def test_the_finding_gives_a_cost_for_each_pixel_only_where_each_costs_that():
+    assert finding(three_seeds([0.8, 0.76, 0.72, 0.68, 0.6]), UNIFORM, "this recipe") == (
+        "With this recipe, each pixel of uniform noise costs 0.020 box AP (95% interval 0.015 to 0.025)."
     )
-    assert caveats(results(), NOISES["uniform"](0)) == [
-        "One seed was run, so variation between seeds was not measured."
-    ]
+    assert finding(three_seeds([0.8, 0.795, 0.76, 0.71, 0.6]), UNIFORM, "this recipe") == (
+        "With this recipe, uniform noise takes box AP from 0.800 to 0.795 at 2 px and 0.600 at 10 px "
+        "(a loss of 0.200, 95% interval 0.150 to 0.250)."
+    )
+
+
+def test_one_seed_states_what_was_measured_and_no_more():
+    assert finding(results([0, 4], [0.8, 0.6]), UNIFORM, "it") == (
+        "With it, uniform noise takes box AP from 0.800 to 0.600 at 4 px (no interval without a second seed)."
+    )
+    assert "95%" not in finding(results(), UNIFORM, "it")
+    assert headline_fits(results())["box"].slope_low is None
+    assert caveats(results(), UNIFORM) == ["One seed was run, so variation between seeds was not measured."]
+
+
+def test_a_curve_that_rises_first_is_remarked_on():
+    (note,) = rises_first(results(values=[0.70, 0.74, 0.71, 0.66, 0.55]), UNIFORM)
+    assert note.startswith("Box AP first rises, from 0.700 to 0.740 at 2 px")
+    assert rises_first(results(), UNIFORM) == []
 
 
 def test_the_finding_claims_no_cost_that_the_interval_does_not_show():
-    flat = results(values=[0.50, 0.53, 0.47, 0.52, 0.49])
+    flat = results(values=[0.50, 0.53, 0.47, 0.52, 0.49]) + results(values=[0.51, 0.48, 0.50, 0.49, 0.515], seed=1)
     assert "cannot tell it from no effect" in finding(flat, NOISES["uniform"](0), "it")
     assert "costs" not in finding(flat, NOISES["uniform"](0), "it")
     assert "learnt too little (clean box AP 0.010)" in finding(

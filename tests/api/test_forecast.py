@@ -59,6 +59,8 @@ def test_zero_mean_noise_asks_for_an_anchor_and_then_passes_through_it(files, tm
     clean, between, top = (row["box"]["AP"] for row in noisekit_json(*command, "--anchor", f"0.5={anchor}")["forecast"])
     assert top == pytest.approx(api.eval(files[0], anchor)["box"]["AP"])
     assert clean - between == pytest.approx((clean - top) / 4)
+    two_models = api.forecast(*files, noise="relative", levels=[0.5], anchors={0.5: anchor})
+    assert two_models["tolerance"][0]["low"] is None and "three seeds" in two_models["caveats"][1]
 
 
 def test_boxes_alone_give_a_forecast_for_boxes(files):
@@ -71,3 +73,30 @@ def test_boxes_alone_give_a_forecast_for_boxes(files):
 @pytest.mark.parametrize("levels", ["1;2", "nan", "-1", ""])
 def test_wrong_levels_are_refused(files, levels):
     assert "level" in noisekit("forecast", *files, "--levels", levels, status=2).stderr
+
+
+def test_the_tolerance_does_not_follow_the_levels_asked_for(files):
+    saved(files[1], [each | {"segmentation": None} for each in predictions()])
+    coarse, fine = (api.forecast(*files, levels=levels)["tolerance"] for levels in ([10], [0, 0.3, 2, 4, 6]))
+    assert coarse == fine and coarse[0]["low"] > 0
+
+
+def test_a_trace_of_noise_changes_nothing_where_boxes_leave_the_image(files):
+    def to_the_edge(box, beyond):
+        return [-beyond, box[1], box[0] + box[2] + beyond, box[3]]
+
+    objects = [each | {"bbox": to_the_edge(each["bbox"], 0)} for each in CONTENT["annotations"]]
+    saved(files[0], CONTENT | {"annotations": objects})
+    saved(files[1], [each | {"bbox": to_the_edge(each["bbox"], 40)} for each in predictions()])
+    clean, trace = api.forecast(*files, levels=[0, 1e-6])["forecast"]
+    assert clean["box"]["AP"] == api.eval(*files)["box"]["AP"] < 0.9
+    for kind in ("box", "mask"):
+        assert trace[kind]["AP"] == pytest.approx(clean[kind]["AP"], abs=1e-6)
+
+
+def test_a_model_whose_boxes_run_tight_is_remarked_on(files):
+    def tight(x, y, width, height):
+        return [x + 1.5, y + 1.5, width - 3, height - 3]
+
+    saved(files[1], [each | {"bbox": tight(*each["bbox"]), "segmentation": None} for each in predictions()])
+    assert any(note.startswith("Box AP first rises") for note in api.forecast(*files, levels=[10])["caveats"])

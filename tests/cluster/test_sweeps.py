@@ -179,7 +179,7 @@ def test_bad_data_stops_at_the_plan_and_divergence_is_not_retried(cluster, tmp_p
 
 @pytest.fixture
 def scheduled(cluster, tmp_path):
-    sweep = write_sweep(tmp_path, name="weekly", levels=[0, 5], recipe=RECIPE)
+    sweep = write_sweep(tmp_path, test=6, name="weekly", levels=[0, 5], recipe=RECIPE)
     yield sweep
     noisekit("schedule", sweep, "--remove")
     assert cluster.plane.get("cronworkflows")["items"] == []

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from noisekit.evaluate import bootstrap
+from tests.support.labels import document, parse
 from tests.support.results import parsed, pycocotools_on, random_study, without_boxes
 
 
@@ -33,3 +34,19 @@ def test_a_replicate_equals_pycocotools_on_repeated_images(seed):
 def test_no_predictions_score_0_in_every_replicate():
     tables = bootstrap.resample(*parsed(random_study(0)[0], []), bootstrap.draw_weights(9, 5))
     assert (tables["box"][0] == 0).all() and (tables["mask"][0] == 0).all()
+
+
+def test_replicates_are_widened_for_rare_classes_and_unknown_for_too_few_images():
+    def on_images(count, category):
+        return [{"image_id": n, "category_id": category, "bbox": [0, 0, 50, 50]} for n in range(1, count + 1)]
+
+    content = document(*on_images(10, 1), *on_images(2, 2))
+    content["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 99, "height": 99} for n in range(1, 11)]
+    content["categories"] = [{"id": 1, "name": "common"}, {"id": 2, "name": "rare"}]
+    factors = bootstrap.widening(parse(content).labels)
+    student = 2.262 / 1.960  # for 9 degrees of freedom
+    overall = student * (1 + (1 / 10**2 + 1 / 2**2) / (1 / 10 + 1 / 2)) ** 0.5
+    expected = [overall] * 3 + [np.nan, overall, np.nan, student * 1.1**0.5, np.nan]
+    assert factors["box"] == pytest.approx(expected, rel=1e-3, nan_ok=True)
+    wider = bootstrap.widened({"box": np.tile(np.float32([0.4, 0.6, np.nan]), (8, 1))}, factors)["box"]
+    assert wider[0, :2] == pytest.approx([0.5 - 0.1 * overall, 0.5 + 0.1 * overall], rel=1e-3)

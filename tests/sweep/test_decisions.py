@@ -29,23 +29,23 @@ def test_anchors_are_trained_and_the_other_levels_forecast(tmp_path, monkeypatch
     (done,) = tmp_path.glob(f"noisekit-store/runs/{summary['runs'][1]['digest']}/done.json")
     done.rename(aside := tmp_path / "done.json")
     partial = api.report(sweep)
-    assert partial["forecast"][0]["anchors"] == [0] and "have no result" in partial["acceptance"]["basis"]
+    assert partial["forecast"][0]["anchors"] == [0] and "finish its missing runs" in partial["caveats"][-1]
     (clean,) = tmp_path.glob(f"noisekit-store/runs/{summary['runs'][0]['digest']}/done.json")
     aside.rename(done)
     clean.rename(aside)
-    assert Path(partial["report"]).with_name("acceptance.json").exists()
-    assert not Path(api.report(sweep)["report"]).with_name("acceptance.json").exists()
+    assert Path(partial["report"]).with_name("forecast.csv").exists()
+    assert not Path(api.report(sweep)["report"]).with_name("forecast.csv").exists()
     aside.rename(clean)
 
     full = api.run(sweep, overrides=["levels=0,10", "train_levels=null", "keep=0.7"])
     assert [(row["level"], row["anchors"], row["trained"]) for row in full["forecast"]] == [(10, [0], True)]
     assert "Forecast against trained" in Path(full["report"]).read_text()
 
-    spec, limit = Path(full["report"]).with_name("acceptance.json"), full["acceptance"]["limits"][0]
-    assert limit["bias"] == pytest.approx(full["tolerance"][0]["low"], rel=0.05)
+    assert full["tolerance"][0]["low"] is None and full["acceptance"] is None
+    assert "--set seeds=0,1,2" in full["caveats"][-1]
+
     api.noise("train.json", "sloppy.json", noise="uniform", level=10)
-    found = api.audit("train.json", "sloppy.json", sweep=sweep, spec=spec, out="audit")
-    assert found["verdict"]["outcome"] == "fail"
+    found = api.audit("train.json", "sloppy.json", sweep=sweep, out="audit")
     lost = full["runs"][0]["box"]["AP"] - full["runs"][1]["box"]["AP"]
     assert found["cost"]["sweep"]["box"] == pytest.approx(lost, rel=0.05)
 

@@ -80,9 +80,9 @@ def make_sheet(
     """
     labels = labels.take(~labels.crowd & ~lacks_area(labels))
     limits, lacking = [], []
-    bias_of = {(each.kind, each.metric): each.low for each in biases if not each.class_name}
+    bias_of = {(each.kind, each.metric): each.safe_level for each in biases if not each.class_name}
     for each in tolerances:
-        kind, size, noise = each.kind, SIZE_OF_METRIC[each.metric], noise_at(each.low)
+        kind, size, noise = each.kind, SIZE_OF_METRIC[each.metric], noise_at(each.safe_level or 0)
         if each.class_name or KIND_TABLE[kind].field not in noise.changes:
             continue
         rows = np.flatnonzero(of_size(size)(labels))
@@ -106,7 +106,7 @@ def make_sheet(
                 bias=round(bias, 2),
                 spread=round(spread, 2) if kind == "box" else None,
                 mean_iou=round(errors["mean_iou"], 3),
-                level=round(each.low, 3),
+                level=round(noise.level, 3),
             )
         )
     notes = [
@@ -118,8 +118,6 @@ def make_sheet(
         notes.append("The limit on bias is from a forecast for uniform noise, since this noise is more than a bias.")
     if tolerances[0].forecast:
         notes.append("Some of the sweep's levels were forecast, not trained. The limits allow for a forecast's error.")
-    if tolerances[0].seeds == 1:
-        notes.append("The limits rest on one seed, so variation between seeds was assumed and not measured.")
     covered = {(each.kind, each.size) for each in limits}
     uncovered = [
         (kind, size)

@@ -11,15 +11,18 @@ import numpy as np
 from noisekit.analysis.audit.sheet import Sheet, make_sheet
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.forecast import filling_curve
+from noisekit.analysis.pixels import mixed_sizes, specks
 from noisekit.analysis.regression import all_fits
 from noisekit.analysis.saturation import saturations
-from noisekit.analysis.tolerance import Tolerance, tolerances
+from noisekit.analysis.tolerance import Tolerance, carries_sheet, tolerances
 from noisekit.data.annotations import Annotations
 from noisekit.data.image_files import decode_pixels
 from noisekit.datasets import shards
 from noisekit.datasets.dataset import Dataset
 from noisekit.datasets.schema import SPLITS
+from noisekit.evaluate import bootstrap
 from noisekit.noise import Draws, add_noise
+from noisekit.noise.uniform import Uniform
 from noisekit.report import examples
 from noisekit.report.page import report_files
 from noisekit.report.sweep_results import SweepResults, TrainingCurves
@@ -67,6 +70,7 @@ def collect(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None
     """Read a plan's results, scoring stored predictions where the test labels are new."""
     dataset = Dataset.open(store, plan.dataset)
     scorer = Scorer(dataset, plan)
+    widening = bootstrap.widening(scorer.test.labels)
     failures = failures or {}
     results = {}
     records = {}
@@ -76,28 +80,30 @@ def collect(store: Store, plan: Plan, failures: dict[Run, Failure] | None = None
         if state.needs_device:
             missing[run] = failures.get(run) or folder.failure() or UNFINISHED
         else:
-            results[run] = scorer.result(run)
+            results[run] = scorer.result(run).widened(widening)
             records[run] = folder.record()
     noisy = {run: result for run, result in results.items() if run.arm == "noisy"}
     refined = [result for run, result in results.items() if run.arm == "refined"]
-    measured = _measured(plan, dataset, noisy, refined, records, missing)
+    measured = _measured(scorer, noisy, refined, records, missing)
     return Collected(measured, scorer, results, noisy, missing)
 
 
 def _measured(
-    plan: Plan,
-    dataset: Dataset,
+    scorer: Scorer,
     noisy: Mapping[Run, RunScores],
     refined: list[RunScores],
     records: Mapping[Run, Record],
     missing: Mapping[Run, Failure],
 ) -> SweepResults:
+    plan = scorer.plan
+    dataset = scorer.dataset
+    noise = plan.noise_at(0)
     manifest = dataset.manifest
     splits = {name: manifest.splits[name] for name in SPLITS if name in manifest.splits}
     results = list(noisy.values())
     return SweepResults(
         name=plan.name,
-        noise=plan.noise_at(0),
+        noise=noise,
         recipe=facts.recipe_words(plan),
         illustrative=plan.recipe_name.startswith("tiny"),
         steps_per_epoch=facts.steps_per_epoch(plan, dataset),
@@ -111,6 +117,7 @@ def _measured(
         size_counts={name: split.size_counts for name, split in splits.items()},
         box_size_counts={name: split.box_size_counts for name, split in splits.items()},
         findings=manifest.findings,
+        size_caveats=mixed_sizes(scorer.test.labels, noise) + specks(scorer.test.labels, plan.recipe.image_size),
         facts=facts.facts(plan, dataset, records),
     )
 
@@ -141,12 +148,12 @@ def _concluded(collected: Collected, *, write: bool) -> SweepResults:
 def _sheet(collected: Collected, limits: list[Tolerance], labels: Annotations) -> Sheet | None:
     plan = collected.scorer.plan
     sweep = collected.study
-    if not (limits and sweep.noise.moves_shapes):
+    if not carries_sheet(limits, sweep.noise):
         return None
     biases = []
     if not sweep.noise.systematic:
         clean = next(run for run in collected.noisy if run.level == 0)
-        biases = forecasting.bias_tolerances(collected.scorer, clean)
+        biases = forecasting.clean_run_tolerances(collected.scorer, clean, Uniform(0))
     basis = f"The sweep {plan.name}: {plan.noise} noise, {sweep.recipe}, keeping {100 * plan.keep:g}% of the clean AP."
     if sweep.missing:
         basis += f" {len(sweep.missing)} of its runs have no result."

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.forecast import ForecastCurve, anchored, mean_scores
+from noisekit.analysis.ladder import ladder_forecasts
 from noisekit.analysis.tolerance import Tolerance, tolerances
+from noisekit.evaluate import bootstrap
 from noisekit.noise import Noise
-from noisekit.noise.uniform import Uniform
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.results.scoring import Scorer
 from noisekit.sweep.results.summary import ForecastRow
-
-BIAS_LEVELS = (0, 1, 2, 4, 8, 16)  # px
 
 
 def forecast_curves(scorer: Scorer, results: Mapping[Run, RunScores]) -> list[ForecastCurve]:
@@ -26,6 +25,7 @@ def forecast_curves(scorer: Scorer, results: Mapping[Run, RunScores]) -> list[Fo
     reachable = [level for level in plan.forecast_levels if noise.systematic or level < trained_levels[-1]]
     noises = {level: plan.noise_at(level) for level in sorted(trained_levels + reachable)}
 
+    widening = bootstrap.widening(scorer.test.labels)
     clean_runs = [run for run in results if run.level == 0]
     for clean in clean_runs:
         trained = {run.level: result for run, result in results.items() if run.seed == clean.seed}
@@ -33,6 +33,7 @@ def forecast_curves(scorer: Scorer, results: Mapping[Run, RunScores]) -> list[Fo
         if not anchored_curves:
             continue
         unaided = scorer.unaided(clean, noises, resampled=bool(plan.forecast_levels))
+        unaided = {level: result.widened(widening) for level, result in unaided.items()}
         for curve in anchored_curves:
             curve.forecasts.extend(anchored(noise, unaided, {level: trained[level] for level in curve.anchors}))
     return [curve for curve in curves if curve.forecasts]
@@ -57,9 +58,14 @@ def rows(plan: Plan, curves: Sequence[ForecastCurve]) -> list[ForecastRow]:
     return table
 
 
-def bias_tolerances(scorer: Scorer, clean: Run) -> list[Tolerance]:
-    """For uniform noise, by forecast, whatever the sweep's own noise."""
-    noise = Uniform(0)
-    unaided = scorer.unaided(clean, {float(level): Uniform(level) for level in BIAS_LEVELS}, resampled=True)
-    forecasts = anchored(noise, unaided, {0: unaided[0]})
-    return tolerances(noise, [unaided[0]], forecasts, scorer.plan.keep)
+def clean_run_tolerances(scorer: Scorer, clean: Run, noise: Noise) -> list[Tolerance]:
+    """For a systematic noise, by forecast from one clean run, whatever the sweep's own noise."""
+    widening = bootstrap.widening(scorer.test.labels)
+
+    def score_unaided(at_level: Noise) -> RunScores:
+        unaided = scorer.unaided(clean, {at_level.level: at_level}, resampled=True)
+        return unaided[at_level.level].widened(widening)
+
+    trained = scorer.result(clean).widened(widening)
+    forecasts = ladder_forecasts(noise, score_unaided, {0.0: trained}, scorer.plan.keep)
+    return tolerances(noise, [trained], forecasts, scorer.plan.keep)
