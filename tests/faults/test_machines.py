@@ -158,7 +158,7 @@ def test_a_sigterm_to_every_process_saves_a_checkpoint(tmp_path, verb, status):
 
 KILLED_WRITER = """
 import os, sys
-from noisekit.store import open_store
+from noisekit.storage.store import open_store
 from noisekit.temporary import scratch_folder
 os.fsync = lambda _: os.kill(os.getpid(), 9)
 with scratch_folder():
