@@ -90,12 +90,19 @@ def covered(value: Any) -> Any:
 
 
 def pixels(image_hashes: Sequence[str], turned: Sequence[int]) -> str:
-    """Of a split's images, in their order. It names a run's predictions."""
+    """Of a split's images, in their order."""
     return digest([image_hashes, turned])
 
 
-def split(pixels_digest: str, labels_hash: str) -> str:
-    return digest([pixels_digest, labels_hash])
+def split(pixels_digest: str, labels_hash: str, **for_scores: Sequence[Any]) -> str:
+    """`for_scores` is whatever else decides a test set's scores. What is empty is not covered."""
+    others = {name: content for name, content in for_scores.items() if content}
+    return digest([pixels_digest, labels_hash, others] if others else [pixels_digest, labels_hash])
+
+
+def copy_search(*question: Any) -> str:
+    """It names the answer to one search for copies among some images."""
+    return digest(question)
 
 
 def dataset(manifest: Any) -> str:
@@ -106,7 +113,17 @@ def training_data(split_digests: Mapping[str, str]) -> str:
     return digest({name: each for name, each in split_digests.items() if name != "test"})
 
 
-def scores(test_split: str, evaluator_version: int) -> str:
+def predictions(test_pixels: str, raised_recipe: Mapping[str, Any] | None) -> str:
+    """`raised_recipe` is the one that predicts, where dense images made it another than the one that trains."""
+    return digest([test_pixels, raised_recipe]) if raised_recipe else test_pixels
+
+
+def scores(
+    test_split: str, evaluator_version: int, raised_cap: int | None, raised_recipe: Mapping[str, Any] | None
+) -> str:
+    """`raised_cap` is the cap on scored detections, where that is not COCO's."""
+    if raised_cap or raised_recipe:
+        return digest([test_split, evaluator_version, raised_cap, raised_recipe])
     return digest([test_split, evaluator_version])
 
 

@@ -27,11 +27,36 @@ def read_labels(path: Location, images: Location | None = None, format: Format |
     return file
 
 
-def read_truth(path: Location) -> CocoFile:
+def read_truth(path: Location, results: Location | None = None) -> CocoFile:
+    """Labels to score against. With `results`, only the classes and images that those answer for."""
+    from noisekit.evaluate.caps import COCO_CAP, detection_cap
+
     file = read_labels(path)
     if file.labels.crowd.all():
         raise InputError(f"{path}: there are no objects to score against.")
+    if results:
+        file = _covered_part(file, results)
+    cap = detection_cap(file.labels)
+    if file.labels.is_federated:
+        log.warning("%s has LVIS's fields, so it is scored by LVIS's rules, with %d detections an image.", path, cap)
+    elif cap > COCO_CAP:
+        log.warning("%s has dense images, so %d detections a class and image are scored, not COCO's 100.", path, cap)
     return file
+
+
+def _covered_part(whole: CocoFile, results: Location) -> CocoFile:
+    from noisekit.data.checks import listed_classes
+    from noisekit.data.detections import covered_by
+
+    part = covered_by(Path(results), whole)
+    if part.labels.crowd.all():
+        raise InputError(f"{whole.name} has no objects of the classes and images that {results} lists.")
+    if len(part.labels.images) < len(whole.labels.images):
+        counts = len(part.labels.images), len(whole.labels.images)
+        log.warning("%s covers %d of the %d images. Only those are scored.", results, *counts)
+    if left_out := [name for name in whole.labels.with_used_classes().classes if name not in part.labels.classes]:
+        log.warning("%s does not list these classes, so they are not scored: %s.", results, listed_classes(left_out))
+    return part
 
 
 def read_noise(name: str, level: float, audit: Location | None, annotators: Iterable[Mapping[str, Any]]) -> Noise:

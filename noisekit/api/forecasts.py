@@ -59,7 +59,7 @@ def forecast(
     chosen = read_noise(noise, 0, audit, annotators)
     anchor_files = {float(level): Path(path) for level, path in (anchors or {}).items()}
     wanted = [float(level) + 0 for level in levels]  # + 0 makes -0.0 a plain zero
-    file = read_truth(truth)
+    file = read_truth(truth, results)
     outputs = Outputs(*file.read_from, results, audit, *anchor_files.values(), force=force)
     check_page(outputs, "forecast", out)
 

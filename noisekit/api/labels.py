@@ -94,5 +94,5 @@ def eval(
     from noisekit.data.detections import read_results
     from noisekit.evaluate import score
 
-    file = read_truth(truth)
+    file = read_truth(truth, results)
     return as_json(score(file.labels, read_results(Path(results), file)))

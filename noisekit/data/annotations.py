@@ -1,8 +1,8 @@
 """The annotation model: a column for each property of the objects in a set of images."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,6 +23,13 @@ class ImageInfo:
     file_name: str
     width: int
     height: int
+    # LVIS looks for only some classes in an image: those that it has objects of, and those that it knows are `absent`.
+    absent: frozenset[str] | None = field(default=None, compare=False)  # None where all were looked for
+    partial: frozenset[str] = field(default=frozenset(), compare=False)  # classes with unlabelled objects in it
+
+    def record(self) -> dict[str, Any]:
+        """As a COCO file lists it, but for its id."""
+        return {"file_name": self.file_name, "width": self.width, "height": self.height}
 
 
 def corners(boxes: Floats) -> Floats:
@@ -74,6 +81,8 @@ class Annotations:
     polygons: Polygons
     rles: NDArray[np.object_]  # (N,) an Rle or None
     position: Ints  # (N,) place in the file that was read; stays with an object through `take`
+    frequencies: Mapping[str, str] = field(default_factory=dict)  # LVIS's r, c or f, by class
+    detection_cap: int | None = None  # in place of the one that follows from the objects; see `evaluate.caps`
 
     def __len__(self) -> int:
         return len(self.image)
@@ -98,6 +107,11 @@ class Annotations:
     def is_segmented(self) -> bool:
         """Whether masks can be learnt from, or scored against, these labels."""
         return bool((self.has_mask & ~self.crowd).any())
+
+    @property
+    def is_federated(self) -> bool:
+        """Whether LVIS's rules apply."""
+        return any(image.absent is not None for image in self.images)
 
     @property
     def size_bins(self) -> Ints:

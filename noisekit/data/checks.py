@@ -6,7 +6,6 @@ from noisekit.data.annotations import SIZES, Annotations, box_areas, box_iou, cl
 from noisekit.data.polygons import Bools
 
 FEW_OBJECTS = 30
-MAX_DETECTIONS = 100  # COCO scores this many for each image and class, and the recipes predict no more
 MAX_CLASSES_NAMED = 20  # in a message
 FAR_IOU = 0.5  # between an object's box and the box around its mask
 
@@ -21,12 +20,10 @@ def oddities(labels: Annotations) -> dict[str, int]:
     objects = labels.take(~labels.crowd)
     far_from_mask = objects.has_mask & (box_iou(objects.boxes, objects.mask_boxes()) < FAR_IOU)
     without_mask = (~objects.has_mask).sum() if objects.is_segmented else 0
-    overfull_images = np.bincount(objects.image) > MAX_DETECTIONS
     counts = {
         f"boxes that lie far from their masks (IoU under {FAR_IOU})": far_from_mask.sum(),
         "boxes without area in the image": lacks_area(objects).sum(),
         "objects without a mask, which count for boxes only": without_mask,
-        f"images with over {MAX_DETECTIONS} objects, not all of which can be found": overfull_images.sum(),
     }
     return {what: int(count) for what, count in counts.items() if count}
 
@@ -36,10 +33,14 @@ def rare_classes(labels: Annotations) -> list[str]:
     rare = [f"{name} ({sum(sizes)})" for name, sizes in size_counts(labels).items() if sum(sizes) < FEW_OBJECTS]
     if not rare:
         return []
-    listed = ", ".join(rare[:MAX_CLASSES_NAMED])
-    if len(rare) > MAX_CLASSES_NAMED:
-        listed += f" and {len(rare) - MAX_CLASSES_NAMED} more"
-    return [f"classes with under {FEW_OBJECTS} objects, too few for a slope to mean much: {listed}"]
+    return [f"classes with under {FEW_OBJECTS} objects, too few for a slope to mean much: {listed_classes(rare)}"]
+
+
+def listed_classes(names: list[str]) -> str:
+    listed = ", ".join(names[:MAX_CLASSES_NAMED])
+    if len(names) > MAX_CLASSES_NAMED:
+        listed += f" and {len(names) - MAX_CLASSES_NAMED} more"
+    return listed
 
 
 def size_counts(labels: Annotations) -> dict[str, list[int]]:

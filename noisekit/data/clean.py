@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from noisekit.data import lvis
 from noisekit.data.coco_reading import CocoFile
 from noisekit.data.coco_writing import RAW_FIELDS, geometry_fields
 from noisekit.data.records import Id, Record, id_key
@@ -13,18 +14,18 @@ ID_LIMIT = 2**53  # from here on, a tool that reads numbers as doubles confuses 
 
 
 def clean_coco(file: CocoFile) -> bytes:
-    images = _images(file)
     categories = _categories(file)
+    images = _images(file, {category["name"]: category["id"] for category in categories})
     objects = _objects(file, [image["id"] for image in images], [category["id"] for category in categories])
     sections = {"images": images, "categories": categories, "annotations": objects}
     return msgspec.json.encode({"info": {}, "licenses": [], **file.sections, **sections}) + b"\n"
 
 
-def _images(file: CocoFile) -> list[Record]:
+def _images(file: CocoFile, id_by_class: dict[str, int]) -> list[Record]:
     records = _first_records(file.sections["images"], file.image_index)
     ids = _clean_ids((record["id"] for record in records), lowest=0)
     for record, image_id, image in zip(records, ids, file.labels.images, strict=True):
-        record |= vars(image)
+        record |= image.record() | lvis.image_fields(image, id_by_class)
         record |= {"id": image_id, "file_name": image.file_name.replace("\\", "/")}
     return records
 

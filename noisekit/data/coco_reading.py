@@ -5,13 +5,14 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
+from noisekit.data import lvis
 from noisekit.data.annotations import Annotations, ImageInfo
 from noisekit.data.polygons import Polygons
 from noisekit.data.records import Coordinate, Id, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
@@ -26,7 +27,7 @@ MAX_CROWD_SHARE = 0.9  # of a file's objects
 Side = Annotated[int, msgspec.Meta(gt=0)]
 
 
-class _ImageRecord(msgspec.Struct, gc=False):
+class _ImageRecord(lvis.ImageFields, gc=False):
     id: Id
     width: Side
     height: Side
@@ -37,6 +38,7 @@ class _ImageRecord(msgspec.Struct, gc=False):
 class _CategoryRecord(msgspec.Struct):
     id: Id
     name: str | int
+    frequency: Any = None  # LVIS's is a letter; other tools put counts here
 
 
 class _ObjectRecord(msgspec.Struct, gc=False):
@@ -77,13 +79,17 @@ def read_coco(path: Path) -> CocoFile:
 def parse_coco(data: bytes, name: str) -> CocoFile:
     sections = _read_sections(data, name)
     repairs: Counter[str] = Counter()
-    images, image_index = _read_images(sections["images"], name, repairs)
-    classes, class_index = _read_classes(sections["categories"], name, repairs)
+    categories = decode(sections["categories"], list[_CategoryRecord], f"{name}: categories")
+    classes, class_index = _read_classes(categories, name, repairs)
+    class_by_id = {key: classes[label] for key, label in class_index.items()}
+    images, image_index = _read_images(sections["images"], name, class_by_id, repairs)
     records = decode(sections["annotations"], list[msgspec.Raw], f"{name}: annotations")
     labels = _read_objects(records, name, images, image_index, classes, class_index, repairs)
     _require_few_vertices(labels, name)
     _require_few_crowds(labels, name)
     labels = repair(labels, repairs)
+    if labels.is_federated:
+        labels = replace(labels, frequencies=_frequencies(categories))
     return CocoFile(name, labels, repairs_made(repairs), image_index, class_index, sections, records)
 
 
@@ -123,13 +129,16 @@ def _read_sections(data: bytes, name: str) -> dict[str, msgspec.Raw]:
     return sections
 
 
-def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[ImageInfo, ...], dict[Id, int]]:
+def _read_images(
+    raw: msgspec.Raw, name: str, class_by_id: dict[Id, str], repairs: Counter[str]
+) -> tuple[tuple[ImageInfo, ...], dict[Id, int]]:
     """The images, and the index among them of each id."""
     by_id: dict[Id, ImageInfo] = {}
     for record in decode(raw, list[_ImageRecord], f"{name}: images"):
         image = ImageInfo(record.file_name or record.coco_url or str(record.id), record.width, record.height)
         if image.width * image.height > MAX_PIXELS:
             raise InputError(f"{name}: {image.file_name!r} has over {MAX_PIXELS:,} pixels. Cut it into tiles.")
+        image = lvis.with_fields(image, record, class_by_id)
         first = by_id.setdefault(id_key(record.id), image)
         if first != image:
             raise InputError(
@@ -144,11 +153,13 @@ def _read_images(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tu
     return images, {key: index for index, key in enumerate(ids)}
 
 
-def _read_classes(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[tuple[str, ...], dict[Id, int]]:
+def _read_classes(
+    categories: list[_CategoryRecord], name: str, repairs: Counter[str]
+) -> tuple[tuple[str, ...], dict[Id, int]]:
     """The classes' names, and the index among them of each id."""
     label_by_name: dict[str, int] = {}
     label_by_id: dict[Id, int] = {}
-    for record in decode(raw, list[_CategoryRecord], f"{name}: categories"):
+    for record in categories:
         category = class_name(record.name)
         if category in label_by_name:
             repairs["categories that repeat a name, merged"] += 1
@@ -160,6 +171,10 @@ def _read_classes(raw: msgspec.Raw, name: str, repairs: Counter[str]) -> tuple[t
                 "Give each category its own id."
             )
     return tuple(label_by_name), label_by_id
+
+
+def _frequencies(categories: list[_CategoryRecord]) -> dict[str, str]:
+    return {class_name(record.name): record.frequency for record in categories if record.frequency in lvis.FREQUENCIES}
 
 
 def _read_objects(

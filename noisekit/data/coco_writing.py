@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from noisekit.data import lvis
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco_reading import CocoFile
 from noisekit.data.polygons import Bools
@@ -30,10 +31,15 @@ def encode_coco(labels: Annotations, **sections: object) -> bytes:
 
 def numbered(labels: Annotations) -> dict[str, list[Record]]:
     """A file's `images` and `categories`, with ids from 1."""
-    return {
-        "images": [{"id": number, **vars(image)} for number, image in enumerate(labels.images, 1)],
-        "categories": [{"id": number, "name": name} for number, name in enumerate(labels.classes, 1)],
-    }
+    id_by_class = {name: number for number, name in enumerate(labels.classes, 1)}
+    images = [
+        {"id": number, **image.record(), **lvis.image_fields(image, id_by_class)}
+        for number, image in enumerate(labels.images, 1)
+    ]
+    categories = [
+        {"id": number, "name": name, **lvis.category_fields(labels, name)} for name, number in id_by_class.items()
+    ]
+    return {"images": images, "categories": categories}
 
 
 def geometry_fields(labels: Annotations) -> Iterator[Record]:

@@ -1,6 +1,6 @@
 """A model's predictions, and COCO's results files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, NamedTuple
 
@@ -79,6 +79,14 @@ class _Wrapped(msgspec.Struct):
     categories: list[_Named] = []
 
 
+class _Listing(msgspec.Struct):
+    """What a results file says beside its results."""
+
+    format: Any = None  # a number, in a run's predictions
+    images: list[_Named] = []
+    categories: list[_Named] = []
+
+
 class _LabelOrResult(msgspec.Struct, gc=False):
     """Just enough of an object to tell which of the two it is."""
 
@@ -99,7 +107,48 @@ class _Indexes(NamedTuple):
 
 
 def read_results(path: Path, truth: CocoFile) -> Detections:
-    return parse_results(read_input(path), str(path), truth, by_name=True)
+    data = read_input(path)
+    if not path.is_file() and len(_covered(data, truth).labels) < len(truth.labels):
+        raise InputError(f"{path} covers only a part of {truth.name}, so it must be read twice. Save it as a file.")
+    return parse_results(data, str(path), truth, by_name=True)
+
+
+def covered_by(path: Path, truth: CocoFile) -> CocoFile:
+    """The part of `truth` that a results file answers for.
+
+    Where it names its classes, the model knows no others. A run's predictions also list every image that the model
+    was shown. Other tools may list only the images with detections, so there the rest still count as missed.
+    """
+    return _covered(read_input(path), truth) if path.is_file() else truth  # a pipe can be read only once
+
+
+def _covered(data: bytes, truth: CocoFile) -> CocoFile:
+    try:
+        listing = msgspec.json.decode(data, type=_Listing)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return truth  # a plain list, or a fault that `read_results` explains
+    named = _indexes_by_name(_Wrapped([], listing.images, listing.categories), truth)
+    is_runs = isinstance(listing.format, int)
+    if named.classes and is_runs:
+        truth = _with_classes(truth, list(dict.fromkeys(class_name(record.name) for record in listing.categories)))
+    elif named.classes:
+        truth = _with_classes(truth, [truth.labels.classes[label] for label in sorted(set(named.classes.values()))])
+    if named.images and is_runs:
+        truth = _with_images(truth, np.isin(np.arange(len(truth.labels.images)), list(named.images.values())))
+    return truth
+
+
+def _with_classes(truth: CocoFile, classes: list[str]) -> CocoFile:
+    labels = {name: label for label, name in enumerate(classes)}
+    names = {key: truth.labels.classes[label] for key, label in truth.class_index.items()}
+    class_index = {key: labels[name] for key, name in names.items() if name in labels}
+    return replace(truth, labels=truth.labels.with_classes(classes), class_index=class_index)
+
+
+def _with_images(truth: CocoFile, keep: Bools) -> CocoFile:
+    new_rows = np.cumsum(keep) - 1
+    image_index = {key: int(new_rows[row]) for key, row in truth.image_index.items() if keep[row]}
+    return replace(truth, labels=truth.labels.with_images(keep), image_index=image_index)
 
 
 def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = False) -> Detections:

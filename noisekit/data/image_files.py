@@ -83,13 +83,24 @@ def decode_pixels(data: bytes, *, turn: bool) -> NDArray[np.uint8]:
     image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=FORMATS)
     if turn:
         image = ImageOps.exif_transpose(image)
+    return np.asarray(_as_rgb(image))
+
+
+def decode_small(data: bytes, side: int) -> PIL.Image.Image:
+    """Whichever way up it is stored. A JPEG is decoded in grey, and only to about `side` px, which is much faster."""
+    image = PIL.Image.open(io.BytesIO(data), formats=FORMATS)
+    image.draft("L", (side, side))
+    return _as_rgb(image)
+
+
+def _as_rgb(image: PIL.Image.Image) -> PIL.Image.Image:
     if image.mode.startswith(("I", "F")):
         # Deep images seldom fill their type's range, and Pillow would clip them at 255.
         grey = np.nan_to_num(np.asarray(image, np.float32))
         scale = 255 / (np.ptp(grey) or 1)
         stretched = (grey - grey.min()) * scale
         image = PIL.Image.fromarray(stretched.round().astype(np.uint8))
-    return np.asarray(image.convert("RGB"))
+    return image.convert("RGB")
 
 
 def inspect(data: bytes, name: str, *, whole: bool = True) -> Header:

@@ -73,13 +73,13 @@ def _repair_areas(labels: Annotations, repairs: Counter[str]) -> Annotations:
     """A stated area stands if it is the mask's, by COCO's formula or by a count of pixels.
 
     Without a mask it stands if it fits in the box, since it may be that of a mask that was stripped.
-    A crowd's area decides nothing, and stands too.
+    A crowd's area decides nothing, and stands too. So do LVIS's, since its own scorer bins the objects by them.
     """
     stated = labels.area
     is_stated = stated > 0
     fits_box = stated <= box_areas(labels.boxes) + AREA_SLACK_PIXELS
     fits_mask = labels.crowd | _areas_agree(stated, labels.polygons.shoelace_areas())
-    stands = is_stated & np.where(labels.has_mask, fits_mask, fits_box)
+    stands = is_stated & (np.where(labels.has_mask, fits_mask, fits_box) | labels.is_federated)
     doubtful = np.flatnonzero(~stands)
     measured = labels.take(doubtful).measured_areas()
     wrong = ~(is_stated[doubtful] & _areas_agree(stated[doubtful], measured))

@@ -1,5 +1,6 @@
 """Datasets in the store: clean labels for each split, the images that they use, and what the checks found."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ class StoredSplit(msgspec.Struct, frozen=True):
     file_sha256: str
     size_counts: dict[str, list[int]]  # by class: small, medium, large
     box_size_counts: dict[str, list[int]]  # the same, by the boxes' areas
+    groups: list[int] = []  # of a test set that holds copies: each image's group, by which the bootstrap draws
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -31,6 +33,15 @@ class Manifest(msgspec.Struct, frozen=True):
     masks: bool
     splits: dict[str, StoredSplit]
     findings: list[str]
+
+
+class _Placed(msgspec.Struct, gc=False):
+    image_id: int
+    iscrowd: int
+
+
+class _Placements(msgspec.Struct):
+    annotations: list[_Placed]
 
 
 @dataclass(frozen=True)
@@ -49,11 +60,20 @@ class Dataset:
         return f"datasets/{self.digest}/{name}.json"
 
     def labels(self, split: str) -> CocoFile:
+        return parse_coco(self._labels_file(split), self.store.uri(self.key(split)))
+
+    def most_objects(self, split: str) -> int:
+        """In one image, crowds aside. It skips the geometry, which is nearly all of the work of `labels`."""
+        objects = msgspec.json.decode(self._labels_file(split), type=_Placements).annotations
+        counts = Counter(placed.image_id for placed in objects if not placed.iscrowd)
+        return max(counts.values(), default=0)
+
+    def _labels_file(self, split: str) -> bytes:
         data = self.unwritten[split] if self.unwritten else self.store.get(self.key(split))
         where = self.store.uri(self.key(split))
         if sha256(data) != self.manifest.splits[split].file_sha256:
             raise InputError(f"{where} is damaged. Delete its folder, and run again from the original files.")
-        return parse_coco(data, where)
+        return data
 
     def stage(self, splits: list[str], scratch: Path) -> dict[str, Path]:
         members = [member for split in splits for member in self.manifest.splits[split].members]

@@ -43,7 +43,15 @@ def resolve(source: DatasetSource, store: Store, *, write: bool = True) -> Datas
         return _by_name(source.name, store, write)
     splits = {name: read_split(name, split, store) for name, split in source.splits.items()}
     return store_dataset(
-        splits, source.classes, store, exif=source.exif, holdout=source.split, write=write, chosen=True
+        splits,
+        source.classes,
+        store,
+        exif=source.exif,
+        holdout=source.split,
+        copies=source.copies,
+        group_by=source.group_by,
+        write=write,
+        chosen=True,
     )
 
 
@@ -79,7 +87,7 @@ def _generate(store: Store, write: bool) -> Dataset:
         for seed, (name, count) in enumerate(GENERATED_IMAGES.items()):
             write_shapes(folder, name, count, seed)
             splits[name] = SplitSource(annotations=f"{folder}/{name}.json", images=f"{folder}/{name}")
-        dataset = resolve(DatasetSource.model_validate(splits), store, write=write)
+        dataset = resolve(DatasetSource.model_validate({**splits, "copies": "exact"}), store, write=write)
     if write:
         give_name(dataset, GENERATED)
     return dataset

@@ -240,7 +240,8 @@ def build(name: str, locations: Sequence[str], store: Store, downloads: Download
     """Build a dataset into the store, and make `name` mean it."""
     splits, classes = BUILDERS[name](_Sources(locations, store), downloads)
     # The official labels were drawn on the pixels as they are stored, whatever a file's EXIF says.
-    dataset = store_dataset(splits, classes, store, exif="ignore")
+    # The splits stay the published ones, so that scores compare, though COCO holds a few photographs twice.
+    dataset = store_dataset(splits, classes, store, exif="ignore", copies="exact")
     ingest.give_name(dataset, name)
     return dataset
 

@@ -1,6 +1,7 @@
 """The `dataset` of a sweep file."""
 
-from typing import Annotated, Any, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -11,6 +12,7 @@ from noisekit.typed_fields import Distinct, Listed, Location, Strict, Text
 SPLITS = ("train", "val", "test")
 
 ClassName = Annotated[Text, AfterValidator(class_name)]
+CopyRule = Literal["all", "by-name", "by-look", "exact"]  # how copies are known, beside by identical content
 
 
 class SplitSource(Strict):
@@ -27,6 +29,23 @@ class Holdout(Strict):
     seed: Annotated[int, Field(ge=0)] = 0
 
 
+class GroupBy(Strict):
+    """Images that belong on one side of a split, such as those of one video or one patient."""
+
+    name: Text | None = None  # a regular expression for the part of their file names that they share
+    key: Text | None = None  # of their records in a COCO file
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if (self.name is None) == (self.key is None):
+            raise ValueError("Give either `name`, a regular expression for file names, or `key`, as in video_id.")
+        try:
+            re.compile(self.name or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"`name` is not a regular expression ({error}). Correct it.") from None
+        return self
+
+
 class DatasetSource(Strict):
     """Either the `name` or digest of a dataset in the store, or the files of each split."""
 
@@ -37,6 +56,8 @@ class DatasetSource(Strict):
     split: Holdout | None = None
     classes: Annotated[tuple[ClassName, ...], Listed, Distinct] | None = None
     exif: ExifRule = "auto"
+    copies: CopyRule = "all"
+    group_by: GroupBy | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -45,7 +66,7 @@ class DatasetSource(Strict):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.name and (self.splits or self.classes or self.split):
+        if self.name and (self.splits or self.classes or self.split or self.group_by or self.copies != "all"):
             raise ValueError(f"{self.name!r} names a whole dataset. To change it, give `train` and `test` instead.")
         held = self.split or Holdout()
         has_test_set = self.test or held.test

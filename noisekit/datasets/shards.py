@@ -5,7 +5,7 @@ A few large objects move far faster than many small ones, and a label edit uploa
 
 import io
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -162,14 +162,29 @@ def _pack(shard: str, file_by_hash: Mapping[str, File], spool: Path) -> tuple[by
         for image_hash, file in file_by_hash.items():
             spooled = spool / image_hash
             data = spooled.read_bytes() if spooled.exists() else file.read()
-            if sha256(data) != image_hash:
-                raise InputError(f"{file.uri} changed while it was being read. Run again once it is still.")
+            _require_unchanged(file, data, image_hash)
             offset = buffer.tell() + tarfile.BLOCKSIZE  # past the entry's header
             members.append(Member(image_hash, shard, offset, len(data), inspect(data, file.uri)))
             entry = tarfile.TarInfo(image_hash)
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue(), members
+
+
+def _require_unchanged(file: File, data: bytes, image_hash: str) -> None:
+    if sha256(data) != image_hash:
+        raise InputError(f"{file.uri} changed while it was being read. Run again once it is still.")
+
+
+def read_shard(store: Store, shard: str, files: Mapping[Member, File]) -> Iterator[tuple[Member, bytes]]:
+    """Its images in one read, or from their own files where the store lacks the shard, as it may in a dry run."""
+    packed = store.get(shard_key(shard)) if store.exists(shard_key(shard)) else b""
+    for member, file in files.items():
+        data = packed[member.offset : member.offset + member.length]
+        if sha256(data) != member.sha256:
+            data = file.read()
+            _require_unchanged(file, data, member.sha256)
+        yield member, data
 
 
 def read_member(store: Store, member: Member) -> bytes:

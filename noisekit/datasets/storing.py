@@ -7,14 +7,18 @@ from itertools import compress
 import numpy as np
 
 from noisekit import identity
-from noisekit.data import ExifRule, checks
+from noisekit.data import ExifRule, checks, lvis
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco import CocoFile, encode_coco
 from noisekit.data.image_files import needs_turn
-from noisekit.datasets import shards, splitting
+from noisekit.data.polygons import Bools
+from noisekit.datasets import separation, shards
+from noisekit.datasets.copies.finder import CopyFinder
+from noisekit.datasets.copies.kept import Looks
 from noisekit.datasets.dataset import Dataset, Manifest, StoredSplit
 from noisekit.datasets.reading import RawSplit
-from noisekit.datasets.schema import Holdout
+from noisekit.datasets.schema import CopyRule, GroupBy, Holdout
+from noisekit.datasets.separation import Part
 from noisekit.datasets.shards import File, Member
 from noisekit.errors import InputError, suggestion
 from noisekit.files import sha256
@@ -28,6 +32,7 @@ class _CheckedSplit:
     members: list[Member]  # one for each image
     turn: list[bool]  # for each image, whether its EXIF rotation applies
     findings: dict[str, int]  # how often each thing was repaired, odd or left out
+    groups: list[int]  # see StoredSplit
 
 
 def store_dataset(
@@ -37,6 +42,8 @@ def store_dataset(
     *,
     exif: ExifRule,
     holdout: Holdout | None = None,
+    copies: CopyRule = "all",
+    group_by: GroupBy | None = None,
     write: bool = True,
     chosen: bool = False,
 ) -> Dataset:
@@ -44,18 +51,18 @@ def store_dataset(
     _classes(classes, raw["train"].file, chosen)  # a misspelt class should not wait for the images
     image_files = [file for split in raw.values() for file in split.images]
     members = shards.add_images(store, image_files, write=write)
-    if holdout:
-        raw = raw | splitting.hold_out(raw["train"], members, holdout)
-    classes = _classes(classes, raw["train"].file, chosen)
+    finder = CopyFinder(Looks(store, members, write=write), copies, group_by)
+    parts = separation.separate(raw, members, finder, holdout)
+    classes = _classes(classes, parts["train"].raw.file, chosen)
 
-    splits = {name: _check_split(split, classes, members, exif) for name, split in raw.items()}
+    splits = {name: _check_split(part, classes, members, exif) for name, part in parts.items()}
     for name, split in splits.items():
         if name != "test":
-            splits[name] = _for_training(name, split, splits["test"])
+            splits[name] = _for_training(split, parts[name].keep)
     for name, split in splits.items():
         if split.labels.crowd.all():
             listed = ", ".join(classes[: checks.MAX_CLASSES_NAMED])
-            raise InputError(f"{raw[name].file.name}: there is no usable object of {listed} for `{name}`.")
+            raise InputError(f"{parts[name].raw.file.name}: there is no usable object of {listed} for `{name}`.")
     return _save(splits, classes, store, write)
 
 
@@ -75,33 +82,32 @@ def _classes(listed: Sequence[str] | None, train: CocoFile, chosen: bool) -> lis
     return list(listed)
 
 
-def _check_split(raw: RawSplit, classes: list[str], stored: Mapping[File, Member], exif: ExifRule) -> _CheckedSplit:
+def _check_split(part: Part, classes: list[str], stored: Mapping[File, Member], exif: ExifRule) -> _CheckedSplit:
     """With only the objects of `classes`, and with each image's size checked against its file."""
-    file = raw.file
-    members = [stored[image] for image in raw.images]
+    file = part.raw.file
+    members = [stored[image] for image in part.raw.images]
     turn = [
         needs_turn(image, member.stored, exif, file.name)
         for image, member in zip(file.labels.images, members, strict=True)
     ]
     labels = file.labels.with_classes(classes)
     left_out = {"objects of other classes, left out": len(file.labels) - len(labels)}
-    return _CheckedSplit(labels, members, turn, file.repairs | checks.oddities(labels) | left_out)
+    return _CheckedSplit(
+        labels, members, turn, file.repairs | checks.oddities(labels) | left_out | part.findings, part.groups
+    )
 
 
-def _for_training(name: str, split: _CheckedSplit, test: _CheckedSplit) -> _CheckedSplit:
+def _for_training(split: _CheckedSplit, keep: Bools) -> _CheckedSplit:
     """Filter once, before any noise, so that every level learns from the same objects."""
-    keep = splitting.outside_test_set(name, split.members, test.members)
     labels = split.labels.with_images(keep)
     lacks_area = checks.lacks_area(labels)
-    left_out = {
-        "images that are also test images, left out": int((~keep).sum()),
-        "objects without area, left out": int(lacks_area.sum()),
-    }
+    left_out = {"objects without area, left out": int(lacks_area.sum())}
     return _CheckedSplit(
         labels=labels.take(~lacks_area),
         members=list(compress(split.members, keep)),
         turn=list(compress(split.turn, keep)),
         findings=split.findings | left_out,
+        groups=[],
     )
 
 
@@ -110,7 +116,7 @@ def _save(splits: dict[str, _CheckedSplit], classes: list[str], store: Store, wr
     manifest = Manifest(
         classes=classes,
         masks=splits["train"].labels.is_segmented,
-        splits={name: _describe(split, encoded[name]) for name, split in splits.items()},
+        splits={name: _describe(name, split, encoded[name]) for name, split in splits.items()},
         findings=_findings(splits),
     )
     digest = identity.dataset(manifest)
@@ -131,15 +137,17 @@ def _findings(splits: dict[str, _CheckedSplit]) -> list[str]:
     return sorted(lines)
 
 
-def _describe(split: _CheckedSplit, encoded: bytes) -> StoredSplit:
+def _describe(name: str, split: _CheckedSplit, encoded: bytes) -> StoredSplit:
     turned = np.flatnonzero(split.turn).tolist()
     pixels_digest = identity.pixels([member.sha256 for member in split.members], turned)
+    lvis_fields = lvis.all_fields(split.labels) if name == "test" else []  # they change no weight
     return StoredSplit(
         members=split.members,
         turned=turned,
         pixels_digest=pixels_digest,
-        digest=identity.split(pixels_digest, split.labels.content_hash()),
+        digest=identity.split(pixels_digest, split.labels.content_hash(), lvis=lvis_fields, groups=split.groups),
         file_sha256=sha256(encoded),
         size_counts=checks.size_counts(split.labels),
         box_size_counts=checks.size_counts(split.labels.sized_by_boxes()),
+        groups=split.groups,
     )

@@ -39,7 +39,7 @@ def resample(truth: Annotations, detections: Detections, weights: Counts) -> dic
     """(len(METRICS) + classes, R) scores, which are NaN where a replicate lacks the objects for one."""
     tables = {}
     for kind, subject in subjects(truth, detections).items():
-        tables[kind] = _summarise(_ap_by_class(truth, match(subject, kind), weights))
+        tables[kind] = _summarise(_ap_by_class(subject.truth, match(subject, kind), weights))
     return tables
 
 

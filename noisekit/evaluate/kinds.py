@@ -10,6 +10,8 @@ from noisekit.data import masks
 from noisekit.data.annotations import Annotations, box_areas, box_iou, box_overlaps, corners
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Floats, Ints, Polygons
+from noisekit.evaluate import federated
+from noisekit.evaluate.caps import detection_cap
 
 Kind = Literal["box", "mask"]
 
@@ -107,5 +109,17 @@ KINDS: tuple[Kind, ...] = tuple(KIND_TABLE)
 
 def subjects(truth: Annotations, detections: Detections) -> dict[Kind, Subject]:
     """For each kind that can be scored."""
+    truth = replace(truth, detection_cap=detection_cap(truth))  # one for all kinds
     by_kind = {kind: row.subject(truth, detections) for kind, row in KIND_TABLE.items()}
-    return {kind: subject for kind, subject in by_kind.items() if subject is not None}
+    return {kind: _by_lvis_rules(subject) for kind, subject in by_kind.items() if subject is not None}
+
+
+def _by_lvis_rules(subject: Subject) -> Subject:
+    """It changes nothing for labels without LVIS's fields."""
+    truth, detections, areas = subject
+    if truth.is_federated:
+        rows = federated.judged(truth, detections)
+        rows = rows[areas[rows] > 0]
+        detections = detections.take(rows)
+        areas = areas[rows]
+    return Subject(federated.with_unlabelled_regions(truth), detections, areas)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noisekit.data.annotations import SIZE_LIMITS, Annotations
-from noisekit.data.checks import MAX_DETECTIONS
 from noisekit.data.detections import Detections
 from noisekit.data.polygons import Bools, Floats, Ints, partners
+from noisekit.evaluate.caps import detection_cap
 from noisekit.evaluate.kinds import KIND_TABLE, Kind, Subject
 
 IOUS = np.linspace(0.5, 0.95, 10)
@@ -54,11 +54,11 @@ def _within(areas: Floats) -> Bools:
 
 
 def _best_detections(subject: Subject) -> Subject:
-    """As many of each group as COCO counts, by group and then from the best score down."""
+    """As many of each group as are scored, by group and then from the best score down."""
     truth, detections, areas = subject
     groups = _groups(detections, truth)
     rows = np.lexsort((-detections.scores, groups))
-    rows = rows[_ranks(groups[rows]) < MAX_DETECTIONS]
+    rows = rows[_ranks(groups[rows]) < detection_cap(truth)]
     return Subject(truth, detections.take(rows), areas[rows])
 
 

@@ -1,7 +1,7 @@
 """The one shape that scores have everywhere. An undefined score is None, never -1 or 0."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -23,6 +23,10 @@ class KindScores(TypedDict):
     ARs: float | None
     ARm: float | None
     ARl: float | None
+    ARmax: NotRequired[float | None]  # with all detections that are scored, where those are over 100
+    APr: NotRequired[float | None]  # of LVIS's rare, common and frequent classes
+    APc: NotRequired[float | None]
+    APf: NotRequired[float | None]
     per_iou: dict[str, float | None]
     per_class: dict[str, float | None]
 

@@ -104,6 +104,7 @@ def not_found(store: Store, sweep: Reference) -> InputError:
         )
     return InputError(
         f"{sweep.file} has not been run as it now stands. What {store.uri()} holds under the name {sweep.slug} came "
-        "from another sweep file, or from other settings or labels. Run it first. To see those other results, give "
+        "from another sweep file, or from other settings or labels, or from a release that split or scored these data "
+        "otherwise. Run it first. To see those other results, give "
         f"the name {sweep.slug} in place of the file."
     )

@@ -7,6 +7,7 @@ import msgspec
 from noisekit import evaluate
 from noisekit.analysis import KEEP
 from noisekit.errors import InputError, suggestion
+from noisekit.evaluate.caps import COCO_CAP
 from noisekit.noise import Noise, make_noise
 from noisekit.refine import registry as refiners
 from noisekit.refine.contract import RefinerTrainer
@@ -74,6 +75,7 @@ class Plan(msgspec.Struct, frozen=True):
     keep: float = KEEP
     refining: Refining | None = None
     trainer_name: str = trainers.DEFAULT_TRAINER
+    detection_cap: int = COCO_CAP  # it is in `test_labels`, so every score under that key keeps to it
     project: str | None = None  # see `origin`
     folder: str = ""  # in the store: the one that it was loaded from, whatever its digest would be today
 

@@ -1,5 +1,7 @@
 """Working out a sweep's plan for a dataset. Nothing here writes to the store."""
 
+from dataclasses import replace
+
 import msgspec
 import numpy as np
 
@@ -9,6 +11,7 @@ from noisekit.data.annotations import Annotations
 from noisekit.data.polygons import Bools
 from noisekit.datasets.dataset import Dataset, StoredSplit
 from noisekit.errors import InputError
+from noisekit.evaluate.caps import COCO_CAP, detection_cap
 from noisekit.refine import registry as refiners
 from noisekit.refine.eligible import refinable, too_few
 from noisekit.refine.registry import RefineSection
@@ -21,11 +24,14 @@ from noisekit.trainers.contract import DataShape
 
 def data_shape(dataset: Dataset) -> DataShape:
     manifest = dataset.manifest
+    most_objects = {split: dataset.most_objects(split) for split in manifest.splits}
     return DataShape(
         classes=len(manifest.classes),
         masks=manifest.masks,
         images=len(manifest.splits["train"].members),
         has_val="val" in manifest.splits,
+        most_to_learn=most_objects["train"],
+        most_to_find=max(most_objects.values()),
     )
 
 
@@ -40,7 +46,11 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
     refining = _refining(sweep.refine, noise.name, dataset, precision) if sweep.refine else None
 
     splits = dataset.manifest.splits
-    recipe = trainer.stored
+    # Room for more detections changes no weight, so it names the predictions and not the run.
+    recipe = sweep.recipe.for_data(replace(shape, most_to_find=0)).stored
+    raised_recipe = trainer.stored if trainer.stored != recipe else None
+    cap = detection_cap(dataset.labels("test").labels)
+    raised_cap = cap if cap != COCO_CAP else None
     versions = current_versions(trainer, noise, refining)
     training_data = identity.training_data({name: split.digest for name, split in splits.items()})
     weights_name = trainer.outline.starting_weights
@@ -66,21 +76,22 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
         dataset=dataset.digest,
         recipe_name=sweep.recipe.name,
         detector=sweep.recipe.detector,
-        recipe_notes=sweep.recipe.notes,
+        recipe_notes=sweep.recipe.notes(shape),
         trainer_name=trainer.name,
-        flat_recipe=recipe,
+        flat_recipe=trainer.stored,
         paper=sweep.paper,
         backbone_sha256=weights_hash,
         precision=precision,
         versions=versions,
         training_data=training_data,
-        test_pixels=splits["test"].pixels_digest,
-        test_labels=identity.scores(splits["test"].digest, versions["evaluator"]),
+        test_pixels=identity.predictions(splits["test"].pixels_digest, raised_recipe),
+        test_labels=identity.scores(splits["test"].digest, versions["evaluator"], raised_cap, raised_recipe),
         runs=[run(level, seed, arm) for arm in sweep.arms for seed in sweep.seeds for level in sweep.trained_levels],
         noise_options=sweep.noise.options,
         forecast_levels=[level for level in sweep.levels if level not in sweep.trained_levels],
         keep=sweep.keep,
         refining=refining,
+        detection_cap=cap,
     )
     return msgspec.structs.replace(plan, folder=f"sweeps/{slug(sweep.name)}/{identity.plan(plan)}")
 

@@ -13,7 +13,7 @@ from noisekit.sweep.schema import Sweep
 from noisekit.trainers import Precision
 from noisekit.trainers.extra import require_training_extra
 
-STORE_FOLDERS = ("backbones", "datasets", "images", "names", "runs", "sources", "sweeps")
+STORE_FOLDERS = ("backbones", "copies", "datasets", "images", "names", "runs", "sources", "sweeps")
 
 
 def prepare(

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from noisekit.analysis.pixels import mixed_sizes, specks
 from noisekit.datasets.dataset import Dataset
 from noisekit.sweep.plan import Plan
 from noisekit.sweep.run_folder import Needs, RunFolder, states
@@ -77,13 +78,15 @@ def preview(plan: Plan, dataset: Dataset) -> Preview:
         RunPreview(**run.fields(), needs=state.needs, step=state.step)
         for run, state in states(dataset.store, plan).items()
     ]
+    test = dataset.labels("test").labels
+    on_pixels = mixed_sizes(test, plan.noise_at(0)) + specks(test, plan.recipe.image_size)
     return Preview(
         name=plan.name,
         plan=plan.key,
         precision=plan.precision,
         images={name: len(split.members) for name, split in dataset.manifest.splits.items()},
         steps=plan.recipe.steps,
-        findings=dataset.manifest.findings + plan.recipe_notes,
+        findings=dataset.manifest.findings + plan.recipe_notes + on_pixels,
         runs=runs,
         forecast_levels=plan.forecast_levels,
         refiner=_refiner(plan, dataset),

@@ -62,6 +62,8 @@ class DataShape:
     masks: bool
     images: int  # for training
     has_val: bool = False
+    most_to_learn: int = 0  # objects in one training image
+    most_to_find: int = 0  # objects in one image of any split. It may change predictions, but never weights.
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,7 @@ class TrainerOptions(BaseModel, ABC):
     def detector(self) -> str:
         """The model, in words."""
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, shape: DataShape) -> list[str]:
         """What a user should know about how the recipe is run."""
         return []
 

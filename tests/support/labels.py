@@ -76,3 +76,9 @@ def scattered(images=150, per_image=6, classes=("cat", "dog", "hen"), seed=0):
 def saved(path, content):
     path.write_text(json.dumps(content))
     return path
+
+
+def crowded(objects):
+    """One image of small boxes in rows, which do not touch."""
+    boxes = [[number % 20 * 12, number // 20 * 12, 10, 10] for number in range(objects)]
+    return document(*({"bbox": box, "area": 100, "segmentation": []} for box in boxes), width=256, height=256)

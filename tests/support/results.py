@@ -20,11 +20,12 @@ def without_boxes(results):
     return [{key: value for key, value in result.items() if key != "bbox"} for result in results]
 
 
-def pycocotools_on(content, results, iou_type):
+def pycocotools_on(content, results, iou_type, cap=100):
     truth = COCO()
     truth.dataset = json.loads(json.dumps(content))
     truth.createIndex()
     evaluation = COCOeval(truth, truth.loadRes(json.loads(json.dumps(results))), iou_type)
+    evaluation.params.maxDets = [1, 10, cap]
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
@@ -49,4 +50,24 @@ def random_study(seed):
     content = document(*objects)
     content["images"] = [{"id": n, "file_name": f"{n}.jpg", "width": 300, "height": 300} for n in range(1, 10)]
     content["categories"] = [{"id": n, "name": f"class {n}"} for n in range(1, 5)]
+    return content, results
+
+
+def federated_study(seed):
+    """The same with LVIS's fields and no crowds, and with more false alarms in one image than LVIS scores."""
+    content, results = random_study(seed)
+    random = np.random.default_rng(seed)
+    dropped = {(1, 1), (2, 2), (3, 3), (4, 1)}  # their detections stay
+    objects = content["annotations"]
+    content["annotations"] = [
+        each | {"iscrowd": 0} for each in objects if (each["image_id"], each["category_id"]) not in dropped
+    ]
+    for image in content["images"]:
+        image["neg_category_ids"] = [image["id"]] if image["id"] < 3 else []
+        image["not_exhaustive_category_ids"] = [label for label in (1, 2, 3) if random.random() < 0.3]
+    for category, frequency in zip(content["categories"], "rcff", strict=True):
+        category["frequency"] = frequency
+    for number in range(340):
+        extra = {"image_id": 5, "category_id": number % 3 + 1, "score": round(random.uniform(0.2, 1), 2)}
+        results.append(results[number % 50] | extra)
     return content, results

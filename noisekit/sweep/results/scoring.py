@@ -4,6 +4,7 @@ Each figure is worked out once, and kept beside the predictions.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import TypeVar
 
@@ -46,10 +47,15 @@ class Scorer:
 
     @cached_property
     def test(self) -> CocoFile:
-        return self.dataset.labels("test")
+        file = self.dataset.labels("test")
+        return replace(file, labels=replace(file.labels, detection_cap=self.plan.detection_cap))
 
     @cached_property
     def _weights(self) -> bootstrap.Counts:
+        """Copies of one picture are one piece of evidence, so they are drawn together."""
+        groups = self.dataset.manifest.splits["test"].groups
+        if groups:
+            return bootstrap.draw_weights(max(groups) + 1)[groups]
         return bootstrap.draw_weights(len(self.test.labels.images))
 
     def _detections(self, run: Run) -> Detections:

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from noisekit.errors import InputError, suggestion
 from noisekit.trainers.contract import DataShape, TrainerOptions
 from noisekit.trainers.extra import require_training_extra
+from noisekit.trainers.mmdet import caps
 from noisekit.trainers.mmdet.blueprint import Blueprint, Recipe
 from noisekit.trainers.mmdet.configs import Config, from_json, merged, nodes, to_json
 from noisekit.trainers.mmdet.recipes import RECIPES
@@ -76,9 +77,15 @@ class RecipeOptions(TrainerOptions):
     def detector(self) -> str:
         return self.blueprint.detector
 
-    @property
-    def notes(self) -> list[str]:
-        return self.blueprint.notes
+    def notes(self, shape: DataShape) -> list[str]:
+        cap = caps.lowest_cap(self.blueprint.model.get("test_cfg"))
+        if self.name in RECIPES or cap is None or shape.most_to_find <= cap:
+            return self.blueprint.notes
+        too_low = (
+            f"{self.name} finds at most {cap} objects in an image, and one image has {shape.most_to_find}, which "
+            "lowers every AP. Raise max_per_img in its test_cfg."
+        )
+        return [*self.blueprint.notes, too_low]
 
     @property
     def starting_weights(self) -> str | None:
@@ -86,6 +93,12 @@ class RecipeOptions(TrainerOptions):
 
     def for_data(self, shape: DataShape) -> MMDetTrainer:
         recipe = flatten(self, classes=shape.classes, masks=shape.masks, images=shape.images, val=shape.has_val)
+        if self.name in RECIPES:  # a user's config runs as it was written
+            settings = {
+                "train_cfg": caps.widened(recipe.model["train_cfg"], shape.most_to_learn),
+                "test_cfg": caps.widened(recipe.model["test_cfg"], shape.most_to_find),
+            }
+            recipe = recipe.model_copy(update={"model": recipe.model | settings})
         return MMDetTrainer(recipe)
 
 
