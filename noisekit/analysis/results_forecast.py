@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from noisekit.analysis import UNLEARNT_AP
 from noisekit.analysis.advice import next_steps_for_one_model
+from noisekit.analysis.audit.acceptance.drafting import for_shapes_moved, make_sheet, safe_noises
+from noisekit.analysis.audit.acceptance.sensitivity import allowances_for
+from noisekit.analysis.audit.acceptance.sheet import Sheet
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.finding import rises_first, tolerance_sentence
 from noisekit.analysis.forecast import Displacer, Forecast, ForecastCurve, anchored, require_anchors
 from noisekit.analysis.ladder import ladder_forecasts
 from noisekit.analysis.pixels import mixed_sizes
-from noisekit.analysis.tolerance import Tolerance, tolerances
+from noisekit.analysis.tolerance import Tolerance, carries_sheet, tolerances
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco import CocoFile
 from noisekit.data.detections import Detections, read_results
@@ -43,6 +47,7 @@ class ForecastSummary(msgspec.Struct):
     tolerance: list[Tolerance]
     conclusions: list[str]
     caveats: list[str]
+    acceptance: Sheet | None
 
 
 class ModelForecaster:
@@ -71,10 +76,6 @@ class ModelForecaster:
             self._unaided[key] = self.scored(noise.level, self._displacer.displaced(noise), resampled=resampled)
         return self._unaided[key]
 
-    def tolerances(self, noise: Noise, keep: float) -> list[Tolerance]:
-        """Without anchors, and so for a systematic noise."""
-        return tolerances(noise, [self.clean], self.around_tolerance(noise, {0.0: self.clean}, keep), keep)
-
     def around_tolerance(self, noise: Noise, trained: Mapping[float, RunScores], keep: float) -> list[Forecast]:
         return ladder_forecasts(noise, partial(self.unaided, resampled=noise.systematic), trained, keep)
 
@@ -83,7 +84,6 @@ class ResultsForecast(NamedTuple):
     summary: ForecastSummary
     trained: list[RunScores]
     forecasts: list[RunScores]  # at the other levels
-    forecaster: ModelForecaster
 
 
 def forecast_from_results(
@@ -101,7 +101,8 @@ def forecast_from_results(
     noises = {level: noise.at(level) for level in sorted({0.0, *levels, *anchors})}
     require_anchors(noise, levels, list(anchors), ASK)
 
-    forecaster = ModelForecaster(labels, read_results(results, truth), progress)
+    detections = read_results(results, truth)
+    forecaster = ModelForecaster(labels, detections, progress)
     clean = forecaster.clean
     trained = {0.0: clean}
     for level, path in anchors.items():
@@ -116,6 +117,10 @@ def forecast_from_results(
     unaided = {level: forecaster.unaided(at_level, resampled=False) for level, at_level in noises.items()}
     curve = ForecastCurve(sorted(trained), anchored(noise, unaided, trained))
     asked_for = [forecast.result for forecast in curve.forecasts if forecast.result.level in levels]
+    sheet = None
+    if carries_sheet(limits, noise):
+        basis = f"A forecast from {results.name} on {Path(truth.name).name}, keeping {100 * keep:g}% of the clean AP."
+        sheet = _sheet(labels, detections, noise, limits if anchors else [], keep, basis)
     every_level = [forecast.result for forecast in (*around_tolerance, *curve.forecasts)]
     summary = ForecastSummary(
         noise=noise.name,
@@ -129,8 +134,18 @@ def forecast_from_results(
             *mixed_sizes(labels, noise),
             *_caveats(clean.scores),
         ],
+        acceptance=sheet,
     )
-    return ResultsForecast(summary, list(trained.values()), curve.results, forecaster)
+    return ResultsForecast(summary, list(trained.values()), curve.results)
+
+
+def _sheet(
+    labels: Annotations, detections: Detections, noise: Noise, trained: list[Tolerance], keep: float, basis: str
+) -> Sheet | None:
+    """For the classes that the model predicts."""
+    classes = [labels.classes[label] for label in np.unique(detections.label)]
+    allowances = for_shapes_moved(allowances_for(labels, detections, keep), noise)
+    return make_sheet(labels, classes, allowances, safe_noises(trained, noise), basis)
 
 
 def _check_options(levels: Sequence[float], anchors: Mapping[float, Path], keep: float) -> None:

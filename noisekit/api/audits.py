@@ -31,6 +31,9 @@ def audit(
     second_reference: Annotated[
         Location | None, Option("Another careful pass. What it disagrees with A.json on is allowed for.", "FILE")
     ] = None,
+    only_sheet_classes: Annotated[
+        bool, Option("Leave classes that the sheet does not name out of the verdict.")
+    ] = False,
     sweep: Annotated[Location | None, Option("A finished sweep, for what the errors cost.")] = None,
     results: Annotated[Location | None, Option("Or a clean model's COCO results.", "FILE")] = None,
     truth: Annotated[Location | None, Option("Their test labels. [default: A.json]", "FILE")] = None,
@@ -61,8 +64,8 @@ def audit(
         raise InputError("For the cost, give either a sweep, or results and if need be their truth.")
     if not 0 < min_iou <= 1:
         raise InputError(f"The least IoU of a pair is {min_iou:g}. Give one above 0, and at most 1.")
-    if second_reference and not spec:
-        raise InputError("A second reference is for the verdict, so give an acceptance sheet with --spec too.")
+    if (second_reference or only_sheet_classes) and not spec:
+        raise InputError("--second-reference and --only-sheet-classes are for the verdict. Give a sheet with --spec.")
     if second_reference and Path(second_reference).resolve() == Path(other).resolve():
         raise InputError(f"{other} cannot be its own second reference, as it would always pass. Give another pass.")
     sheet = read_sheet(Path(spec)) if spec else None
@@ -80,9 +83,7 @@ def audit(
 
     costing = None
     if results:
-        test = read_truth(truth) if truth else first
-        if test.labels.crowd.all():
-            raise InputError(f"{reference}: there are no objects to score against.")
+        test = read_truth(truth or reference, results)
         outputs.protect(test.read_from)
         costing = cost.by_model(test.labels, read_results(Path(results), test))
     check_page(outputs, "audit", out)
@@ -99,7 +100,10 @@ def audit(
     if images:
         photographs = open_images(comparison.matched.first, shown_images, first.name, images, exif)
 
-    verdict = judge(sheet, ledger_of(comparison), normal) if sheet else None
+    verdict = None
+    if sheet:
+        ledger = ledger_of(comparison)
+        verdict = judge(sheet, ledger.of_classes(sheet.classes) if only_sheet_classes else ledger, normal)
     summary, errors = summarise(comparison, verdict, costing)
     files = audit_files(summary, errors, comparison, shown, photographs, (first.name, second.name))
     folder = out or fresh_folder("audit", files["audit.json"])

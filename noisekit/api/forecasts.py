@@ -65,5 +65,5 @@ def forecast(
 
     result = forecast_from_results(file, Path(results), chosen, wanted, anchor_files, keep, progress)
     files = forecast_files(result, chosen, size_counts(file.labels))
-    folder = out or fresh_folder(f"forecast-{noise}", files["forecast.csv"])
+    folder = out or fresh_folder(f"forecast-{noise}", files["forecast.csv"] + files.get("acceptance.json", b""))
     return as_json(result.summary, report=write_page(outputs, "forecast", folder, files))

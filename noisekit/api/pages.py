@@ -22,7 +22,7 @@ PAGES = {
         *(f"{table}.csv" for table in ("scores", "forecast", "tolerance", "fits", "objects")),
     ),
     "compare": (*CHARTS, "index.html", "compare.csv"),
-    "forecast": (*CHARTS, "index.html", "forecast.csv"),
+    "forecast": (*CHARTS, "index.html", "forecast.csv", "acceptance.html", "acceptance.json"),
     "audit": (
         "index.html",
         "audit.json",

@@ -1,5 +1,7 @@
 """The command that forecasts without training."""
 
+from pathlib import Path
+
 import typer
 
 from noisekit import api
@@ -28,4 +30,7 @@ def _print_forecast(summary: Json) -> None:
         source = "trained" if point["trained"] else "forecast"
         rows.append((f"{point['level']:g}", source, *(point[kind][metric] for kind, metric in columns)))
     output.print_table(("level", "", *map(" ".join, columns)), rows)
-    output.print_lines(["", *summary["conclusions"], *summary["caveats"], f"Report: {summary['report']}"])
+    lines = ["", *summary["conclusions"], *summary["caveats"]]
+    if summary["acceptance"]:
+        lines.append(f"Acceptance sheet: {Path(summary['report']).with_name('acceptance.json')}")
+    output.print_lines([*lines, f"Report: {summary['report']}"])

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from noisekit.analysis.curve import means_of, points_of
 from noisekit.analysis.papers import agnew, baer
 from noisekit.evaluate.kinds import Kind
 from noisekit.report import charts
+from noisekit.report.acceptance import sheet_files
 from noisekit.report.charts import Chart
 from noisekit.report.curves import Plotted, class_groups
 from noisekit.report.examples import Example
@@ -43,9 +42,7 @@ def report_files(sweep: SweepResults) -> dict[str, bytes]:
     }
     examples, photographs = _examples(sweep.examples)
     files = chart_files(sections.values()) | photographs
-    if sweep.sheet:
-        files["acceptance.json"] = msgspec.json.format(msgspec.json.encode(sweep.sheet)) + b"\n"
-        files["acceptance.html"] = render("acceptance.html", sheet=sweep.sheet, illustrative=sweep.illustrative)
+    files |= sheet_files(sweep.sheet, illustrative=sweep.illustrative)
     page = render(
         "sweep.html",
         sweep=sweep,

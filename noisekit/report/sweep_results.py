@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from noisekit.analysis.advice import next_steps
-from noisekit.analysis.audit.sheet import Sheet
+from noisekit.analysis.audit.acceptance.sheet import Sheet
 from noisekit.analysis.curve import RunScores, kinds_of, means_of, points_of, whole_seeds
 from noisekit.analysis.finding import caveats, finding, refinement_sentence, rises_first, tolerance_sentence
 from noisekit.analysis.forecast import ForecastCurve, filling_curve

@@ -100,3 +100,14 @@ def test_a_model_whose_boxes_run_tight_is_remarked_on(files):
 
     saved(files[1], [each | {"bbox": tight(*each["bbox"]), "segmentation": None} for each in predictions()])
     assert any(note.startswith("Box AP first rises") for note in api.forecast(*files, levels=[10])["caveats"])
+
+
+def test_the_sheet_names_the_classes_that_the_model_predicts_and_an_audit_reads_it(files):
+    saved(files[1], [each for each in predictions() if each["category_id"] < 2])
+    sheet = api.forecast(*files, levels=[2], out="model")["acceptance"]
+    assert sheet["classes"] == list(ODD_NAMES[:2])
+    assert [allowance["kind"] for allowance in sheet["allowances"]] == ["box", "mask"]
+    page = Path("model/acceptance.html").read_text()
+    assert "<b>x" not in page and "&lt;b&gt;x" in page
+    verdict = api.audit(files[0], files[0], spec="model/acceptance.json")["verdict"]
+    assert any(f"not made for {ODD_NAMES[2]!r}" in reason for reason in verdict["reasons"])

@@ -158,6 +158,14 @@ def test_what_an_audit_cannot_show_keeps_a_flawless_delivery_from_passing(keys, 
     assert reason in verdict["reasons"][0]
 
 
+def test_classes_that_the_sheet_does_not_name_can_be_left_out():
+    delivery = without_masks(changed(lambda number, each: grown(each, 9) if each["category_id"] == 0 else {}))
+    reference, delivered, spec = files(delivery, BOXES | {"classes": ODD_NAMES[1:]})
+    verdict = api.audit(reference, delivered, spec=spec, only_sheet_classes=True)["verdict"]
+    assert verdict["outcome"] == "pass"
+    assert set(verdict["by_class"]) == set(ODD_NAMES[1:])
+
+
 def test_a_limit_of_nothing_passes_without_a_fault_and_fails_with_one():
     sheet = BOXES | {"unmatched": 0}
     assert verdict_of(CLEAN, sheet)["outcome"] == "pass"

@@ -7,7 +7,8 @@ import msgspec
 import pytest
 
 from noisekit import api, identity
-from noisekit.analysis.audit.sheet import make_sheet
+from noisekit.analysis.audit.acceptance.drafting import for_shapes_moved, make_sheet, safe_noises
+from noisekit.analysis.audit.acceptance.sheet import Allowance
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.finding import caveats
 from noisekit.analysis.tolerance import tolerances
@@ -127,5 +128,7 @@ def test_a_noise_of_boxes_alone_says_nothing_of_masks(name, options):
         RunScores(level, seed, scores(0.8 - (0.02 + seed / 1000) * level)) for level in range(6) for seed in range(3)
     ]
     limits = tolerances(noise, runs)
-    sheet = make_sheet(parse(scattered(images=20)).labels, noise.at, limits, limits, "")
-    assert ([each.kind for each in sheet.limits], sheet.uncovered) == (["box"], [])
+    labels = parse(scattered(images=20)).labels
+    allowances = for_shapes_moved([Allowance(kind, 0.05, 0.02, 0.02, 32) for kind in ("box", "mask")], noise)
+    sheet = make_sheet(labels, labels.classes, allowances, safe_noises(limits, noise), "")
+    assert ({each.kind for each in sheet.limits}, sheet.uncovered, sheet.covers_masks) == ({"box"}, [], False)

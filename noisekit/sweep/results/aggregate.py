@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from noisekit.analysis.audit.sheet import Sheet, make_sheet
+from noisekit.analysis.audit.acceptance.drafting import for_shapes_moved, make_sheet, safe_noises
+from noisekit.analysis.audit.acceptance.sheet import Sheet
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.forecast import filling_curve
 from noisekit.analysis.pixels import mixed_sizes, specks
@@ -22,7 +23,6 @@ from noisekit.datasets.dataset import Dataset
 from noisekit.datasets.schema import SPLITS
 from noisekit.evaluate import bootstrap
 from noisekit.noise import Draws, add_noise
-from noisekit.noise.uniform import Uniform
 from noisekit.report import examples
 from noisekit.report.page import report_files
 from noisekit.report.sweep_results import SweepResults, TrainingCurves
@@ -150,14 +150,12 @@ def _sheet(collected: Collected, limits: list[Tolerance], labels: Annotations) -
     sweep = collected.study
     if not carries_sheet(limits, sweep.noise):
         return None
-    biases = []
-    if not sweep.noise.systematic:
-        clean = next(run for run in collected.noisy if run.level == 0)
-        biases = forecasting.clean_run_tolerances(collected.scorer, clean, Uniform(0))
+    clean = next(run for run in collected.noisy if run.level == 0)
+    allowances = for_shapes_moved(forecasting.allowances(collected.scorer, clean), sweep.noise)
     basis = f"The sweep {plan.name}: {plan.noise} noise, {sweep.recipe}, keeping {100 * plan.keep:g}% of the clean AP."
     if sweep.missing:
         basis += f" {len(sweep.missing)} of its runs have no result."
-    return make_sheet(labels, plan.noise_at, limits, biases, basis)
+    return make_sheet(labels, labels.classes, allowances, safe_noises(limits, sweep.noise), basis)
 
 
 def _examples(plan: Plan, dataset: Dataset, labels: Annotations) -> list[examples.Example]:

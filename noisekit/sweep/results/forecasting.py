@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
+from noisekit.analysis import forecast
+from noisekit.analysis.audit.acceptance import sensitivity
+from noisekit.analysis.audit.acceptance.sheet import Allowance
 from noisekit.analysis.curve import RunScores
 from noisekit.analysis.forecast import ForecastCurve, anchored, mean_scores
-from noisekit.analysis.ladder import ladder_forecasts
-from noisekit.analysis.tolerance import Tolerance, tolerances
 from noisekit.evaluate import bootstrap
 from noisekit.noise import Noise
-from noisekit.sweep.plan import Plan, Run
+from noisekit.sweep.plan import Plan, Run, require_compatible
 from noisekit.sweep.results.scoring import Scorer
 from noisekit.sweep.results.summary import ForecastRow
+from noisekit.sweep.run_folder import RunFolder
+
+
+class _Allowances(msgspec.Struct):
+    allowances: list[Allowance]
 
 
 def forecast_curves(scorer: Scorer, results: Mapping[Run, RunScores]) -> list[ForecastCurve]:
@@ -58,14 +66,14 @@ def rows(plan: Plan, curves: Sequence[ForecastCurve]) -> list[ForecastRow]:
     return table
 
 
-def clean_run_tolerances(scorer: Scorer, clean: Run, noise: Noise) -> list[Tolerance]:
-    """For a systematic noise, by forecast from one clean run, whatever the sweep's own noise."""
-    widening = bootstrap.widening(scorer.test.labels)
+def allowances(scorer: Scorer, clean: Run) -> list[Allowance]:
+    """What a clean run's model can bear, whatever the sweep's own noise. It is kept beside the run's scores."""
+    plan = scorer.plan
 
-    def score_unaided(at_level: Noise) -> RunScores:
-        unaided = scorer.unaided(clean, {at_level.level: at_level}, resampled=True)
-        return unaided[at_level.level].widened(widening)
+    def work_out() -> _Allowances:
+        require_compatible(plan)
+        return _Allowances(sensitivity.allowances_for(scorer.test.labels, scorer.detections(clean), plan.keep))
 
-    trained = scorer.result(clean).widened(widening)
-    forecasts = ladder_forecasts(noise, score_unaided, {0.0: trained}, scorer.plan.keep)
-    return tolerances(noise, [trained], forecasts, scorer.plan.keep)
+    folder = RunFolder(scorer.dataset.store, plan, clean)
+    name = f"forecast/allowances-{sensitivity.VERSION}-{forecast.VERSION}-{plan.keep!r}"
+    return folder.kept(folder.scores(name), _Allowances, work_out).allowances

@@ -9,7 +9,7 @@ import msgspec
 from noisekit.evaluate.scores import ScoreColumns
 
 if TYPE_CHECKING:  # their libraries take seconds to load, and the runs should start first
-    from noisekit.analysis.audit.sheet import Sheet
+    from noisekit.analysis.audit.acceptance.sheet import Sheet
     from noisekit.analysis.refinement import Refinement
     from noisekit.analysis.regression import Fit
     from noisekit.analysis.saturation import Saturation

@@ -7,13 +7,16 @@ import numpy as np
 
 from noisekit.analysis.audit.acceptance.faults import MOST_CHARGED, charges, class_weights
 from noisekit.analysis.audit.acceptance.ledger import Ledger, ShapeErrors
+from noisekit.analysis.audit.acceptance.measures import LEAST_LIMIT
 from noisekit.analysis.audit.acceptance.mock_deliveries import at_half, flawless_of
 from noisekit.analysis.audit.acceptance.sample_size import sample_for
 from noisekit.analysis.audit.acceptance.sheet import MASK_MISSING, Allowance, Limits, Rates, Shape, Sheet, Size
 from noisekit.analysis.audit.pairs import Pairs
 from noisekit.analysis.audit.shared_images import audited_objects
+from noisekit.analysis.tolerance import Tolerance, deciding
 from noisekit.data.annotations import Annotations
 from noisekit.data.polygons import Ints
+from noisekit.evaluate.kinds import KIND_TABLE
 from noisekit.noise import Draws, Noise, add_noise
 
 # Rates that a forecast cannot price, so these are conventions.
@@ -32,6 +35,26 @@ MOST_OBJECTS = 20_000
 MOST_NOISED = 2000
 
 
+def for_shapes_moved(allowances: Sequence[Allowance], noise: Noise) -> list[Allowance]:
+    """A study of boxes alone says nothing of masks."""
+    return [allowance for allowance in allowances if KIND_TABLE[allowance.kind].field in noise.changes]
+
+
+def safe_noises(limits: Sequence[Tolerance], noise: Noise) -> dict[Shape, Noise]:
+    """For each kind of shape, the most noise that training showed to be safe, where it showed that more may not be.
+
+    Noise on boxes alone can cost mask AP too, so the tolerance of a kind that is not moved holds for those that are.
+    """
+    moved = deciding(limits, noise)
+    unmoved = [tolerance for tolerance in limits if tolerance.is_overall and tolerance not in moved]
+    noises: dict[Shape, Noise] = {}
+    for tolerance in moved:
+        level = min(each.safe_level or each.highest for each in (tolerance, *unmoved))
+        if level < tolerance.highest:
+            noises[tolerance.kind] = noise.at(level)
+    return noises
+
+
 def make_sheet(
     labels: Annotations,
     classes: Sequence[str],
@@ -39,14 +62,11 @@ def make_sheet(
     trained: Mapping[Shape, Noise],
     basis: str,
 ) -> Sheet | None:
-    """None if no error can be allowed at all.
-
-    `trained` holds the most noise that training showed to be safe, where it also showed that more may not be.
-    """
+    """None without an allowance. `trained` is from `safe_noises`."""
     objects = _some_objects(labels, classes)
+    allowances = [allowance for allowance in allowances if allowance.kind == "box" or objects.is_segmented]
     if not (len(objects) and allowances):
         return None
-    allowances = [allowance for allowance in allowances if allowance.kind == "box" or objects.is_segmented]
     tightened = [_tightened(allowance, objects, trained.get(allowance.kind)) for allowance in allowances]
     with_masks = any(allowance.kind == "mask" for allowance in allowances)
     flawless, images = flawless_of(objects if with_masks else objects.without_masks())
@@ -78,8 +98,6 @@ def make_sheet(
         notes=notes,
     )
     limits = [row for allowance in tightened for row in _loosest_limits(sheet, allowance, flawless)]
-    if not all(row.outward and row.inward for row in limits):
-        return None
     sheet = msgspec.structs.replace(sheet, limits=limits)
     return msgspec.structs.replace(sheet, sample=sample_for(sheet, flawless, images))
 
@@ -138,6 +156,6 @@ def _limits(allowance: Allowance, flawless: Ledger, part: float) -> Iterator[Lim
             continue
         # An error in pixels is charged by the inverse of the side, so this is the mean that counts.
         side = 1 / float(np.mean(1 / np.maximum(errors.sides[chosen], allowance.least_side)))
-        outward = round(part * allowance.outward * side, 2)
-        inward = round(part * allowance.inward * side, 2)
+        outward = max(round(part * allowance.outward * side, 2), LEAST_LIMIT)
+        inward = max(round(part * allowance.inward * side, 2), LEAST_LIMIT)
         yield Limits(allowance.kind, size, outward=outward, inward=inward, spread=min(outward, inward))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from noisekit.analysis import UNLEARNT_AP
-from noisekit.analysis.audit.acceptance.sheet import FEWEST_IMAGES, SHAPES, Allowance, Shape
+from noisekit.analysis.audit.acceptance.sheet import SHAPES, Allowance, Shape
 from noisekit.analysis.audit.acceptance.sides import sides_of
 from noisekit.analysis.forecast import Displacer
 from noisekit.data.annotations import Annotations, box_areas
@@ -15,12 +15,12 @@ from noisekit.data.polygons import Floats
 from noisekit.evaluate import bootstrap
 from noisekit.noise import Draws, Noise, moves
 
-VERSION = 1  # raise it when allowances change: stored ones are then worked out again
+VERSION = 1  # raise it when allowances change: a sweep then works its stored ones out again
 STEPS = (0.005, 0.01, 0.02, 0.04, 0.08)  # of a side
-HARDLY = 1e-9  # tracing a mask changes it a little, so a loss is against masks that were traced and hardly moved
 LEAST_SIDE = 32  # px: a model's own error does not shrink with objects that are smaller
 MOST_IMAGES = 1000
 REPLICATES = 100
+AP = bootstrap.METRICS.index("AP")
 SPENT = 0.8  # of an allowance. The rest is for errors that fall on the classes that a model is best at
 
 
@@ -49,7 +49,7 @@ def allowances_for(truth: Annotations, detections: Detections, keep: float) -> l
     """For boxes, and for masks if the model has them. None for a model that has not learnt, or on too few images."""
     truth, detections = _some_images(truth, detections)
     objects = truth.take(~truth.crowd)
-    if len(np.unique(objects.image)) < FEWEST_IMAGES:
+    if len(np.unique(objects.image)) < bootstrap.FEWEST_IMAGES:
         return []
     least_side = round(float(np.clip(np.sqrt(np.median(box_areas(objects.boxes))), 1, LEAST_SIDE)), 1)
     displacer = Displacer(truth, detections)
@@ -59,11 +59,11 @@ def allowances_for(truth: Annotations, detections: Detections, keep: float) -> l
     def ap_at(step: float, direction: int) -> dict[Shape, Floats]:
         moved = displacer.displaced(_Probe(step, direction, least_side))
         tables = bootstrap.resample(truth, moved, weights)
-        return {kind: tables[kind][bootstrap.row_of("AP", None, ())].astype(float) for kind in SHAPES if kind in tables}
+        return {kind: tables[kind][AP].astype(float) for kind in SHAPES if kind in tables}
 
-    clean = {kind: ap for kind, ap in ap_at(HARDLY, 1).items() if ap[0] >= UNLEARNT_AP}
-    if "box" not in clean:
-        return []
+    widening = bootstrap.widening(truth)
+    unmoved = ap_at(0, 1)
+    clean = {kind: ap for kind, ap in unmoved.items() if ap[0] >= UNLEARNT_AP and np.isfinite(widening[kind][AP])}
     loss = round(1 - keep, 10)
 
     def tolerated(direction: int) -> dict[Shape, float]:
@@ -74,7 +74,7 @@ def allowances_for(truth: Annotations, detections: Detections, keep: float) -> l
             moved = ap_at(step, direction)
             for kind in clean.keys() - crossings.keys():
                 losses = 1 - moved[kind] / np.maximum(clean[kind], 1e-9)
-                most = losses[0] + ndtri(0.95) * np.nanstd(losses[1:])
+                most = losses[0] + ndtri(0.95) * widening[kind][AP] * np.nanstd(losses[1:])
                 if most > SPENT * loss:
                     crossings[kind] = float(np.interp(SPENT * loss, [before[kind], most], [last, step]))
                 before[kind] = max(most, 0)

@@ -105,7 +105,7 @@ def _obstacles(sheet: Sheet, delivery: Ledger, covered: Ledger, images: int) -> 
         names = [delivery.classes[label] for label in np.setdiff1d(delivery.label, covered.label)]
         yield (
             f"The sheet's limits were not made for {listed(names)}, so {len(delivery) - len(covered):,} objects were "
-            "not judged. Make a sheet with these classes, add them to its `classes`, or take them out of both files."
+            "not judged. Make a sheet that covers them, or leave them out with --only-sheet-classes."
         )
     for kind, size in sheet.uncovered:
         count = int((covered.of_size(size) & np.isfinite(covered.errors[kind].iou)).sum())
