@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 DEFAULT = ("labels", "forecast", "staging", "training")
-OTHERS = ("scale", "parity", "refiner", "forecast_error")
+OTHERS = ("scale", "parity", "refiner", "forecast_error", "paper_forecast", "intervals", "resampling", "acceptance")
 
 
 def _isolate() -> None:

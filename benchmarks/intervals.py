@@ -93,6 +93,7 @@ def fit_coverage(setting: Setting, random: np.random.Generator, sweeps: int) -> 
         "a loss, or the refinement gain": each_level[:1] - each_level[-1:],
     }
     shares = {name: _held(curve.estimate(rows), rows @ simulated.truth) for name, rows in weights.items()}
+    shares["the finding: a slope or a loss"] = _finding_held(curve, simulated.truth)
     seeds_alone = replace(curve, covariance=np.zeros_like(curve.covariance))
     shares["per-seed constant and slope"] = _held(
         seeds_alone.estimate(curve.line), simulated.on_these_images @ curve.line.T
@@ -100,12 +101,24 @@ def fit_coverage(setting: Setting, random: np.random.Generator, sweeps: int) -> 
     return shares
 
 
+def _finding_held(curve: Curve, truth: Floats) -> float:
+    """The scores themselves decide which of the two a finding states."""
+    each_level = np.eye(len(curve.levels))
+    weights = np.array([curve.line[1], each_level[0] - each_level[-1]])
+    estimate = curve.estimate(weights)
+    states_slope = curve.is_even & (estimate.high[:, 0] < 0)
+    low, high, true_value = (
+        np.where(states_slope, both[..., 0], both[..., 1]) for both in (estimate.low, estimate.high, weights @ truth)
+    )
+    return _held(Estimate(true_value, low, high), true_value)
+
+
 def tolerance_coverage(setting: Setting, random: np.random.Generator, sweeps: int) -> dict[str, float]:
     return {"tolerance": _held(trained_crossing(setting.trained(random, sweeps).curve, KEEP), setting.tolerance())}
 
 
 def forecast_coverage(setting: Setting, random: np.random.Generator, sweeps: int) -> dict[str, float]:
-    """The forecast's own error is drawn as the method assumes it. `forecast_error` checks that on trained models."""
+    """The forecast's own error is drawn as the method assumes it."""
     shares = {}
     for name, anchors in (("the clean run", [0]), ("one anchor", [0, HIGHEST])):
         curve, unaided = setting.forecast(random, sweeps, anchored=len(anchors) > 1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from noisekit.data.polygons import Floats
+from noisekit.data.polygons import Bools, Floats
 from noisekit.evaluate import bootstrap
 from noisekit.evaluate.scores import KINDS, Kind, Scores
 
@@ -131,13 +131,12 @@ class Curve:
         return self.values.mean(axis=-2)
 
     @property
-    def is_even(self) -> bool:
-        """Whether the slope tells each level's change from the lowest, so that "each pixel costs" is true of it."""
-        if len(self.levels) < FEWEST_TO_SHOW_A_BEND:
-            return False
-        slope = self.means @ self.line[1]
-        slopes_from_lowest = (self.means[1:] - self.means[0]) / (self.levels[1:] - self.levels[0])
-        return bool(np.all(np.abs(slopes_from_lowest - slope) <= EVEN_WITHIN * abs(slope)))
+    def is_even(self) -> Bools:
+        """(...) whether the slope tells each level's change from the lowest, so that "each pixel costs" is true."""
+        slope = self.means @ self.line[1:].T
+        slopes_from_lowest = (self.means[..., 1:] - self.means[..., :1]) / (self.levels[1:] - self.levels[0])
+        is_near = np.abs(slopes_from_lowest - slope) <= EVEN_WITHIN * np.abs(slope)
+        return is_near.all(axis=-1) & (len(self.levels) >= FEWEST_TO_SHOW_A_BEND)
 
     @property
     def line(self) -> Floats:
