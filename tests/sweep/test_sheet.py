@@ -9,7 +9,6 @@ import pytest
 from noisekit import api
 from noisekit.analysis.audit.acceptance import sensitivity
 from noisekit.data.detections import Detections
-from noisekit.datasets.dataset import Dataset
 from noisekit.noise.moves import move_edges
 from noisekit.storage import documents
 from noisekit.storage.store import open_store
@@ -23,15 +22,15 @@ def finished_sweep(folder, harm):
     """Each model has learnt `harm` times its noise."""
     sweep = write_sweep(folder, train=30, test=30, levels=[0, 0.5, 1, 3], seeds=[0, 1, 2], keep=0.8)
     store = open_store(folder / "store")
-    plan = prepare(load_sweep(sweep), store)
-    truth = Dataset.open(store, plan.dataset).labels("test").labels
-    record = Record("2020-01-01T00:00:00+00:00", "cpu", 1, {}, 0, 1.0, [], [])
+    plan, dataset = prepare(load_sweep(sweep), store)
+    truth = dataset.labels("test").labels
+    record = Record("2020-01-01T00:00:00+00:00", "cpu", 1, {}, 0, 1.0, [{"step": 1, "loss": 1.0}], [])
     for run in plan.runs:
         random = np.random.default_rng(run.seed)
         boxes = move_edges(truth, harm * run.level + random.normal(0, 1, (len(truth), 4))).boxes
         detections = Detections(truth.image, truth.label, boxes, random.random(len(truth)), np.full(len(truth), None))
         run_folder = RunFolder(store, plan, run)
-        run_folder.commit("attempt-1", {"record.json": documents.encode(record)})
+        run_folder.commit("attempt-1", {"run.json": documents.encode(record)})
         store.put(run_folder.key(run_folder.predictions), documents.encode({"annotations": detections.to_results()}))
     return sweep
 
