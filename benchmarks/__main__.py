@@ -6,7 +6,17 @@ import tempfile
 from pathlib import Path
 
 DEFAULT = ("labels", "forecast", "staging", "training")
-OTHERS = ("scale", "parity", "refiner", "forecast_error", "paper_forecast", "intervals", "resampling", "acceptance")
+OTHERS = (
+    "scale",
+    "parity",
+    "refiner",
+    "forecast_error",
+    "paper_forecast",
+    "intervals",
+    "resampling",
+    "acceptance",
+    "copies",
+)
 
 
 def _isolate() -> None:

@@ -9,7 +9,17 @@ import numpy as np
 from scipy.special import stdtrit
 
 from benchmarks.measure import Row, at_most
-from benchmarks.simulated_sweeps import HIGHEST, KEEP, LEVELS, LUCKS, SHAPES, UNSEEN_SHAPES, Setting, Shape
+from benchmarks.simulated_sweeps import (
+    AWKWARD_SHAPES,
+    HIGHEST,
+    KEEP,
+    LEVELS,
+    LUCKS,
+    SHAPES,
+    UNSEEN_SHAPES,
+    Setting,
+    Shape,
+)
 from noisekit.analysis.crossing import (
     Crossing,
     first_zero,
@@ -33,11 +43,14 @@ Coverage = Callable[[Setting, np.random.Generator, int], dict[str, float]]
 
 def run(folder: Path) -> Iterator[Row]:
     shapes = [shape for family in SHAPES.values() for shape in family.values()]
+    awkward = list(AWKWARD_SHAPES.values())
     unseen = list(UNSEEN_SHAPES.values())
     yield from _rows(fit_coverage, _settings(shapes, LEVELS))
-    yield from _rows(tolerance_coverage, _settings(shapes, LEVELS))
+    yield from _rows(tolerance_coverage, _settings(shapes + awkward, LEVELS))
     yield from _rows(tolerance_coverage, _settings(unseen, LEVELS), ", unseen shapes")
     yield from _rows(forecast_coverage, _settings(shapes + unseen, [3, 5, 11], seeds=(1, 2, 3, 5)))
+    for quantity, shares in _shares(forecast_coverage, _settings(awkward, [3, 5, 11], seeds=(1, 2, 3, 5))).items():
+        yield Row(f"{quantity}, awkward", _described(shares))
     yield from _pooled_rows(_settings(shapes, LEVELS))
     for name, family in SHAPES.items():
         yield from _width_rows(name, family.values())

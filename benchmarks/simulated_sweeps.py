@@ -37,8 +37,7 @@ SHAPES: dict[str, dict[str, Shape]] = {
         "4% in all": lambda level: 1 - 0.004 * level,
     },
 }
-# These played no part in choosing the method's constants.
-UNSEEN_SHAPES: dict[str, Shape] = {
+AWKWARD_SHAPES: dict[str, Shape] = {
     "square root": lambda level: 1 - 0.08 * np.sqrt(level),
     "logarithm": lambda level: 1 - 0.1 * np.log1p(level),
     "cubic": lambda level: 1 - 0.0005 * level**3,
@@ -47,6 +46,15 @@ UNSEEN_SHAPES: dict[str, Shape] = {
     "quick and slow": lambda level: 0.85 - 0.02 * level + 0.15 * np.exp(-level / 0.7),
     "late cliff": lambda level: 1 - 0.5 / (1 + np.exp(-(level - 7) / 0.6)),
     "IoU of a 40 px box": lambda level: np.maximum(0, 2 / (1 + level / 20) ** 2 - 1),
+}
+# These played no part in choosing the method's constants.
+UNSEEN_SHAPES: dict[str, Shape] = {
+    "power 0.7": lambda level: 1 - 0.05 * level**0.7,
+    "power 1.5": lambda level: 1 - 0.012 * level**1.5,
+    "Gompertz": lambda level: np.exp(-0.02 * np.expm1(level / 2)),
+    "reciprocal": lambda level: 1 / (1 + level / 6),
+    "cosine": lambda level: 0.75 + 0.25 * np.cos(np.pi * level / 10),
+    "two slopes": lambda level: 1 - 0.012 * level - 0.04 * np.maximum(0, level - 6),
 }
 LEVELS = {
     2: np.array([0.0, 10]),

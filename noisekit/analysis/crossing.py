@@ -16,11 +16,10 @@ FEWEST_LEVELS_FOR_AN_S = 4  # three points on an S-shaped curve can lie on a lin
 BEND_AT_ENDS = 2.0  # AP leaves its peak as a parabola, and the first and last steps have only one neighbour to tell
 BEND_BETWEEN = 1.5
 BEND_BEFORE_A_FLOOR = 1.75  # a fall that is over within the first step has had less time to start flat
-HIDDEN_BEND = 1.5  # standard errors
-BOUND_NORM = 3  # the room to bend is a bound that curves seldom reach, so it adds less to luck than an error would
-ERROR_NORM = 2
-FORECAST_FACTOR = 1.5  # see docs/forecast.md
-ONE_MODEL_FACTOR = 2  # one model cannot show how much more or less another seed's would lose
+HIDDEN_BEND = 3  # standard errors
+HIDDEN_CHANGE = 1  # standard errors
+FORECAST_FACTOR = 1.6  # see docs/forecast.md
+ONE_MODEL_FACTOR = 2.4  # one model cannot show how much more or less another seed's would lose
 ANCHOR_REACH = 0.4  # the share of its level within which an anchor makes the forecast surer
 
 
@@ -71,10 +70,12 @@ def room_to_bend(curve: Curve) -> Room:
     else:
         earliest[..., 0, :] = np.maximum(earliest[..., 0, :], WAY ** _least_first_ratio(curve)[..., None])
 
-    changes = np.diff(curve.means)[..., None]
-    if_early = changes * (earliest - WAY)
-    if_late = changes * (latest - WAY)
-    return Room(below=_on_grid(-np.minimum(if_early, if_late)), above=_on_grid(np.maximum(if_early, if_late)))
+    # Luck may have made a change look small, and with it the room.
+    steps = np.diff(np.eye(len(curve.levels)), axis=0)
+    doubt = HIDDEN_CHANGE * np.sqrt(sum(curve.variances(steps)))
+    changes = [(np.diff(curve.means) + sign * doubt)[..., None] for sign in (-1, 1)]
+    shifts = [change * (share - WAY) for change in changes for share in (earliest, latest)]
+    return Room(below=_on_grid(-np.min(shifts, axis=0)), above=_on_grid(np.max(shifts, axis=0)))
 
 
 def _slope_ratios(curve: Curve) -> tuple[Floats, Floats]:
@@ -155,7 +156,7 @@ def margin_weights(curve: Curve, keep: float) -> Floats:
 
 def trained_crossing(curve: Curve, keep: float) -> Crossing:
     """For a curve whose every level was trained."""
-    crossing = _crossing(curve, keep, room_to_bend(curve), BOUND_NORM)
+    crossing = _crossing(curve, keep, room_to_bend(curve))
     if curve.seeds > 1:
         return crossing
     unknown = np.full_like(crossing.level, np.nan)
@@ -166,7 +167,7 @@ def forecast_crossing(curve: Curve, unaided: Curve, anchors: Floats, keep: float
     """For the forecast of a systematic noise: `unaided`, corrected to pass through the trained `anchors`."""
     bend = room_to_bend(curve)
     error = room_for_forecast(curve, unaided, anchors)
-    crossing = _crossing(curve, keep, Room(bend.below + error.below, bend.above + error.above), ERROR_NORM)
+    crossing = _crossing(curve, keep, Room(bend.below + error.below, bend.above + error.above))
     if curve.seeds > 1 or len(anchors) == 1:
         return crossing
     # With one seed, all of an anchor's correction may be luck. So it can widen the interval, and never narrow it.
@@ -174,14 +175,14 @@ def forecast_crossing(curve: Curve, unaided: Curve, anchors: Floats, keep: float
     return crossing._replace(low=np.minimum(crossing.low, alone.low), high=np.maximum(crossing.high, alone.high))
 
 
-def _crossing(curve: Curve, keep: float, room: Room, norm: int) -> Crossing:
+def _crossing(curve: Curve, keep: float, room: Room) -> Crossing:
     """The interval runs from the first level at which too much may be lost, to the last at which it may not."""
     grid = grid_of(curve.levels)
     weights = margin_weights(curve, keep)
     margin = curve.means @ weights.T
     luck = curve.uncertainty(weights).total
-    least = margin - np.linalg.norm([luck, room.below], norm, axis=0)
-    most = margin + np.linalg.norm([luck, room.above], norm, axis=0)
+    least = margin - np.hypot(luck, room.below)
+    most = margin + np.hypot(luck, room.above)
 
     low = first_zero(grid, least, least < 0)
     low = np.where(low <= grid[1], 0, low)  # the fall may be too sudden for the grid
