@@ -50,6 +50,9 @@ def run(folder: Path) -> Iterator[Row]:
     predictions = as_labels(file.labels, detections)
     tight = replace(detections, boxes=scaled(predictions, np.ones(len(predictions), bool), 0.94).boxes)
     yield from _losses("DETR, 6% tight", file, tight)
+    is_odd = predictions.label % 2 == 1
+    leaning = scaled(scaled(predictions, is_odd, 0.92), ~is_odd, 1.08)
+    yield from _losses("DETR, half tight, half loose", file, replace(detections, boxes=leaning.boxes))
 
 
 def _sheet(truth: Annotations, detections: Detections) -> Sheet:

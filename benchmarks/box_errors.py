@@ -38,7 +38,10 @@ def errors_for(truth: Annotations, detections: Detections, sheet: Sheet) -> dict
     for way, sign in (("outward", 1), ("inward", -1)):
         errors[way] = _moved(4 * sign, _everything)
         errors[f"{way}, every limit at once"] = _at_limits(sheet, sign)
-        errors[f"{way}, by a share of the side"] = _in_proportion(0.2 * sign)
+        errors[f"{way}, by a share of the side"] = _in_proportion(0.2 * sign, _everything)
+        for parity, name in enumerate(("even", "odd")):
+            alternate = _of_classes(np.arange(parity, len(truth.classes), 2))
+            errors[f"{way}, by a share of the side, {name} classes"] = _in_proportion(0.2 * sign, alternate)
         for size in SIZES:
             errors[f"{way}, {size} objects"] = _moved(16 * sign, _of_size(size))
         for name, classes in rankings.items():
@@ -82,8 +85,8 @@ def _moved(most: float, choose: Choice, edges: tuple[int, ...] = (1, 1, 1, 1)) -
     return error
 
 
-def _in_proportion(most: float) -> Error:
-    return lambda labels, strength, random: scaled(labels, _everything(labels), 1 + most * strength)
+def _in_proportion(most: float, choose: Choice) -> Error:
+    return lambda labels, strength, random: scaled(labels, choose(labels), 1 + most * strength)
 
 
 def _gross(factor: float) -> Error:

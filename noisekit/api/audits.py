@@ -50,7 +50,8 @@ def audit(
     With a finished `sweep`, or a model's `results`, also what that costs.
     """
     from noisekit.analysis.audit import cost
-    from noisekit.analysis.audit.acceptance.ledger import ledger_of, second_reference_ledger
+    from noisekit.analysis.audit.acceptance.ledger import ledger_of
+    from noisekit.analysis.audit.acceptance.second_reference import require_independent, second_reference_ledger
     from noisekit.analysis.audit.acceptance.sheet import read_sheet
     from noisekit.analysis.audit.acceptance.verdict import judge
     from noisekit.analysis.audit.pairs import compare_passes
@@ -79,6 +80,7 @@ def audit(
     if second_reference:
         peer = read_labels(second_reference, images)
         outputs.protect(peer.read_from)
+        require_independent(peer, second, first)
         normal = second_reference_ledger(compare_passes(first, peer, min_iou), peer.name)
 
     costing = None

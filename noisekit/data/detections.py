@@ -15,7 +15,7 @@ from noisekit.data.image_files import match_files
 from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.data.records import Coordinate, Id, Record, RleRecord, Segmentation, decode, id_key, read_rings, read_rle
 from noisekit.data.repair import clip_rings
-from noisekit.errors import InputError
+from noisekit.errors import InputError, suggestion
 from noisekit.files import read_input
 
 Row = tuple[int, int, list[float], float, masks.Rle | None]  # image, label, box, score, mask
@@ -158,6 +158,8 @@ def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = Fa
     """
     document = _decode_results(data, name)
     named = _indexes_by_name(document, truth) if by_name else _Indexes({}, {})
+    if by_name:
+        _require_known_names(document, named, name, truth)
     image_index = named.images or _image_index(document.annotations, truth)
     class_index = named.classes or truth.class_index
     among_images = f"images of {truth.name}"
@@ -172,6 +174,19 @@ def parse_results(data: bytes, name: str, truth: CocoFile, *, by_name: bool = Fa
             raise InputError(f"{name}: result {number}: {error}.") from None
         rows.append((image, label, box, record.score, rle))
     return Detections.from_rows(rows)
+
+
+def _require_known_names(document: _Wrapped, named: _Indexes, name: str, truth: CocoFile) -> None:
+    """Where results say what their ids mean, the same number in the labels may be another thing."""
+    file_names = [record.file_name for record in document.images if record.file_name]
+    if file_names and not named.images:
+        raise InputError(f"{name} is for images such as {file_names[0]!r}, and {truth.name} has none of them.")
+    unknown_ids = set(map(id_key, {record.category_id for record in document.annotations})) - named.classes.keys()
+    for record in document.categories:
+        if id_key(record.id) in unknown_ids:
+            unknown = class_name(record.name)
+            hint = suggestion(unknown, truth.labels.classes)
+            raise InputError(f"{name} finds the class {unknown!r}, which {truth.name} lacks. {hint}")
 
 
 def _decode_results(data: bytes, name: str) -> _Wrapped:

@@ -98,6 +98,21 @@ def test_a_model_whose_boxes_run_tight_bears_less_inward_than_outward(file):
     assert 0.95 < score(truth, tighter)["box"]["AP"] / score(truth, detections)["box"]["AP"] < 0.98
 
 
+def test_what_loose_classes_would_gain_does_not_loosen_the_limit_for_tight_ones(file):
+    truth = file.labels
+    random = np.random.default_rng(0)
+    sides = np.tile(truth.boxes[:, 2:], 2)
+    is_tight = truth.label[:, None] % 2 == 0
+    boxes = move_edges(truth, sides * random.normal(np.where(is_tight, -0.04, 0.04), 0.02, sides.shape)).boxes
+    detections = Detections(truth.image, truth.label, boxes, random.random(len(truth)), truth.rles)
+    (allowance,) = allowances_for(truth, detections, keep=0.95)
+
+    predictions = as_labels(truth, detections)
+    inward = is_tight * allowance.inward * np.tile(predictions.boxes[:, 2:], 2).clip(allowance.least_side)
+    tighter = replace(detections, boxes=move_edges(predictions, -inward).boxes)
+    assert 0.95 < score(truth, tighter)["box"]["AP"] / score(truth, detections)["box"]["AP"] < 0.99
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_any_sheet_on_any_delivery_gives_an_account_that_adds_up_and_finite_figures(file, sheet, seed):
     random = np.random.default_rng(seed)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from noisekit import api
-from noisekit.analysis.audit.acceptance.ledger import ledger_of, second_reference_ledger
+from noisekit.analysis.audit.acceptance.ledger import Fate, ledger_of
+from noisekit.analysis.audit.acceptance.second_reference import second_reference_ledger
 from noisekit.analysis.audit.acceptance.sheet import Sheet
 from noisekit.analysis.audit.acceptance.verdict import judge
 from noisekit.analysis.audit.pairs import compare_passes
@@ -172,6 +173,51 @@ def test_a_limit_of_nothing_passes_without_a_fault_and_fails_with_one():
     assert verdict_of(changed(lambda number, each: {} if number else None), sheet)["outcome"] == "fail"
 
 
+def test_boxes_in_whole_pixels_are_as_exact_as_their_tool_allows():
+    def on_pixels(rounding):
+        def change(number, each):
+            x, y, width, height = each["bbox"]
+            left, top, right, bottom = rounding([x, y, x + width, y + height]).tolist()
+            return {"bbox": [left, top, right - left, bottom - top]}
+
+        return changed(change)
+
+    sheet = {"limits": [{"kind": "box", "size": "all", "bias": 0.1, "spread": 0.1}]}
+    assert verdict_of(on_pixels(np.round), sheet)["outcome"] == "pass"
+    assert verdict_of(on_pixels(np.floor), sheet)["outcome"] == "fail"
+
+
+def test_one_stray_mask_does_not_make_a_delivery_one_of_masks():
+    delivery = changed(lambda number, each: {"segmentation": []} if number else {})
+    assert verdict_of(delivery, masks=True)["outcome"] == "pass"
+
+
+def ledger_for(reference, delivery, **image_keys):
+    def file(objects, **keys):
+        image = {"id": 1, "file_name": "a.jpg", "width": 900, "height": 900} | keys
+        records = [{"id": number, "image_id": 1, "category_id": 1} | each for number, each in enumerate(objects)]
+        categories = [{"id": 1, "name": "cell"}, {"id": 2, "name": "dust"}]
+        return parse({"images": [image], "categories": categories, "annotations": records})
+
+    return [Fate(fate).name for fate in ledger_of(compare_passes(file(reference, **image_keys), file(delivery))).fate]
+
+
+def test_a_size_pairs_a_missing_and_an_extra_object_only_where_it_stands_out():
+    here, there, beside = ({"bbox": [x, 10, 40, 40]} for x in (10, 500, 100))
+    assert ledger_for([here], [there]) == ["STRAYED"]
+    assert ledger_for([here, beside], [there, beside]) == ["PAIRED", "MISSING", "EXTRA"]
+
+
+def test_objects_that_the_reference_says_it_left_out_are_not_extra():
+    known, inside, outside = ({"bbox": box} for box in ([0, 0, 9, 9], [200, 200, 30, 30], [700, 700, 50, 50]))
+    dust = {"bbox": [250, 250, 20, 20], "category_id": 2}
+    crowd = {"bbox": [100, 100, 300, 300], "iscrowd": 1}
+    assert ledger_for([known, crowd], [known, inside, outside, dust]) == ["PAIRED", "EXTRA", "EXTRA"]
+    assert ledger_for([known], [known, outside, dust], neg_category_ids=[]) == ["PAIRED", "EXTRA"]
+    lvis = {"neg_category_ids": [2], "not_exhaustive_category_ids": [1]}
+    assert ledger_for([known], [known, outside, inside, dust], **lvis) == ["PAIRED", "EXTRA"]
+
+
 def test_a_second_reference_says_how_much_disagreement_is_normal():
     def overlooking(share, seed):
         lost = np.random.default_rng(seed).random(600) < share
@@ -188,6 +234,7 @@ def test_a_second_reference_says_how_much_disagreement_is_normal():
     unmatched = check_of(verdict, "unmatched")
     assert unmatched["normal"] == pytest.approx(np.mean(np.random.default_rng(0).random(600) < 0.15))
     assert unmatched["limit"] == pytest.approx(unmatched["normal"] + 0.08)
+    assert f"wrong class: {100 * unmatched['limit']:.3g}%" in verdict["notes"][0]
     page = Path("page/index.html").read_text()
     assert "Second<br>reference" in page
     assert "<b>x" not in page
@@ -196,17 +243,26 @@ def test_a_second_reference_says_how_much_disagreement_is_normal():
 def test_a_second_reference_does_not_excuse_a_bias():
     loose = without_masks(changed(lambda number, each: grown(each, 3)))
     verdict = verdict_of(loose, second=loose)
-    assert verdict["reasons"] == ["All boxes, outward bias: 3.00 px, above the limit of 2.00 px."]
+    assert verdict["reasons"][0] == "All boxes, outward bias: 3.00 px, above the limit of 2.00 px."
+    excused = verdict_of(CLEAN, second=loose)
+    assert excused["outcome"] == "inconclusive" and "one of them is biased" in excused["reasons"][0]
 
 
 def test_a_second_reference_that_could_mislead_is_refused():
-    reference, delivery, spec = files(without_masks(CLEAN), reference=without_masks(CLEAN))
+    sloppy = without_masks(changed(lambda number, each: grown(each, 1)))
+    reference, delivery, spec = files(sloppy, reference=without_masks(CLEAN))
+    unfinished = changed(lambda number, each: None if number >= 450 else {})
+    first_class = CLEAN["categories"][0]["id"]
+    narrower = changed(lambda number, each: None if each["category_id"] == first_class else {})
     few = saved(Path("few.json"), scattered(images=5, classes=ODD_NAMES))
     careless = saved(Path("careless.json"), changed(lambda number, each: None if number % 3 else {}))
     for second, sheet, message in [
         (few, spec, "shares 5 images"),
         (careless, spec, "agree on only 33%"),
         (delivery, spec, "its own second reference"),
+        (saved(Path("copy.json"), sloppy), spec, "its own second reference"),
+        (saved(Path("unfinished.json"), unfinished), spec, "no object in 25 images"),
+        (saved(Path("narrower.json"), narrower), spec, "agree on no object of"),
         (reference, None, "with --spec"),
     ]:
         with pytest.raises(InputError, match=message):

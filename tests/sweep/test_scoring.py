@@ -151,3 +151,13 @@ def test_another_tools_results_narrow_the_classes_but_not_the_images(sweep, tmp_
         pipe.close()
         with pytest.raises(InputError, match="Save it as a file"):
             api.eval(tmp_path / "test.json", f"/dev/fd/{reader}")
+
+
+def test_results_that_name_other_classes_or_images_are_not_scored_by_their_ids(sweep, tmp_path):
+    content = json.loads((tmp_path / "test.json").read_text())
+    results = content | {"annotations": [each | {"score": 1} for each in content["annotations"]]}
+    renamed = [each | {"name": each["name"].title()} for each in content["categories"]]
+    elsewhere = [each | {"file_name": f"other-{each['id']}.jpg"} for each in content["images"]]
+    for change, message in [({"categories": renamed}, "finds the class"), ({"images": elsewhere}, "none of them")]:
+        with pytest.raises(InputError, match=message):
+            api.eval(tmp_path / "test.json", saved(tmp_path / "results.json", results | change))

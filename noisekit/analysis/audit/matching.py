@@ -32,19 +32,27 @@ def match_objects(first: Annotations, second: Annotations, min_iou: float) -> tu
     return _best_pairs(_candidates(first, second, min_iou), len(first), len(second))
 
 
-def match_strays(missing: Annotations, extra: Annotations) -> tuple[Ints, Ints]:
+def match_strays(missing: Annotations, extra: Annotations, matched: Annotations) -> tuple[Ints, Ints]:
     """The same for objects that were left over, of which two may be one object that is far out of place.
 
-    Such two share an image and a class, and overlap or are of one size.
+    Such two share an image and a class, and overlap or are of one size. Among cells or goods on a shelf, a size says
+    nothing: it counts only if no `matched` object there has it too.
     """
-    classes = len(missing.classes)
-    rows, partners = polygons.partners(missing.image * classes + missing.label, extra.image * classes + extra.label)
+    rows, partners, likeness = _alike(missing, extra)
+    rivalled, _, rival_likeness = _alike(missing, matched)
+    likeness[np.isin(rows, rivalled[rival_likeness > 0])] = 0
     iou = box_iou(missing.boxes[rows], extra.boxes[partners])
-    side_ratios = missing.boxes[rows, 2:].clip(1) / extra.boxes[partners, 2:].clip(1)
-    likeness = np.maximum(SAME_SIZE - np.abs(np.log(side_ratios)).max(axis=1), 0)
     allowed = (iou > 0) | (likeness > 0)
     gains = 1 + iou + likeness
     return _best_pairs(_Candidates(rows[allowed], partners[allowed], gains[allowed]), len(missing), len(extra))
+
+
+def _alike(first: Annotations, second: Annotations) -> tuple[Ints, Ints, Floats]:
+    """Every pair that shares an image and a class, and how alike their sizes are: 0 if they differ."""
+    classes = len(first.classes)
+    rows, partners = polygons.partners(first.image * classes + first.label, second.image * classes + second.label)
+    side_ratios = first.boxes[rows, 2:].clip(1) / second.boxes[partners, 2:].clip(1)
+    return rows, partners, np.maximum(SAME_SIZE - np.abs(np.log(side_ratios)).max(axis=1), 0)
 
 
 def _best_pairs(candidates: _Candidates, first_count: int, second_count: int) -> tuple[Ints, Ints]:

@@ -10,11 +10,13 @@ import shapely
 from noisekit.analysis.audit import MIN_IOU
 from noisekit.analysis.audit.matching import match_objects
 from noisekit.analysis.audit.shared_images import audited_objects, on_shared_images
-from noisekit.data import masks
+from noisekit.data import masks, polygons
 from noisekit.data.annotations import Annotations, box_iou, corners
 from noisekit.data.coco import CocoFile
 from noisekit.data.polygons import Bools, Floats, Ints
 from noisekit.noise.moves import OUTWARD
+
+IN_A_CROWD = 0.5  # of a box's area, as in COCO's AP50
 
 
 class MaskMeasures(NamedTuple):
@@ -93,12 +95,31 @@ def compare_passes(first: CocoFile, second: CocoFile, min_iou: float = MIN_IOU) 
     same_class = reference.label[rows] == other.label[partners]
     shared_images = len(other.images)
     unlisted = first.labels.take(~is_shared[first.labels.image])
+    extra = other.take(np.delete(np.arange(len(other)), partners))
     return Comparison(
         matched=Pairs(reference.take(rows[same_class]), other.take(partners[same_class])),
         relabelled=Pairs(reference.take(rows[~same_class]), other.take(partners[~same_class])),
         missing=reference.take(np.delete(np.arange(len(reference)), rows)),
-        extra=other.take(np.delete(np.arange(len(other)), partners)),
+        extra=extra.take(~_may_be_unlabelled(extra, first.labels.with_images(is_shared))),
         unshared_images=(len(first.labels.images) - shared_images, len(second.labels.images) - shared_images),
         image_numbers=np.flatnonzero(is_shared),
         unlisted=audited_objects(unlisted).with_classes(reference.classes),
     )
+
+
+def _may_be_unlabelled(extra: Annotations, reference: Annotations) -> Bools:
+    """(N,) whether the reference says that it left such objects out: within a crowd, or by LVIS's fields."""
+    reference = reference.with_classes(extra.classes)
+    crowds = reference.take(reference.crowd)
+    classes = len(extra.classes)
+    rows, of_crowds = polygons.partners(extra.image * classes + extra.label, crowds.image * classes + crowds.label)
+    inside = box_iou(extra.boxes[rows], crowds.boxes[of_crowds], np.ones(len(rows), bool))
+    is_excused = np.isin(np.arange(len(extra)), rows[inside >= IN_A_CROWD])
+
+    is_present = np.isin(extra.image * classes + extra.label, reference.image * classes + reference.label)
+    for row, (number, label) in enumerate(zip(extra.image, extra.label, strict=True)):
+        image = reference.images[number]
+        name = extra.classes[label]
+        was_sought = image.absent is None or name in image.absent or is_present[row]
+        is_excused[row] |= name in image.partial or not was_sought
+    return is_excused

@@ -15,7 +15,7 @@ def findings(breakdown: Breakdown, nearest: Nearest, cost: Cost | None, verdict:
     lines.append(_agreement(breakdown))
     lines.append(_unmatched(breakdown))
     if any(breakdown.unshared_images):
-        lines.append(_unshared_images(breakdown))
+        lines.append(_unshared_images(breakdown, judged=verdict is not None))
     if nearest.noise:
         lines.append(_likeness(nearest.noise, nearest.level, nearest.fits))
     if cost:
@@ -45,12 +45,15 @@ def _unmatched(breakdown: Breakdown) -> str:
     )
 
 
-def _unshared_images(breakdown: Breakdown) -> str:
+def _unshared_images(breakdown: Breakdown, *, judged: bool) -> str:
     of_reference, of_other = breakdown.unshared_images
-    return (
-        "Images that only one pass lists were left out: "
+    sentence = (
+        "Images that only one pass lists were left out of these figures: "
         f"{of_reference:,} of the reference, and {of_other:,} of the other."
     )
+    if judged and of_reference:
+        sentence += " The verdict counts the reference's objects in them as missing."
+    return sentence
 
 
 def _likeness(noise: str, level: float, fits: bool) -> str:

@@ -6,15 +6,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from noisekit.analysis.audit.acceptance.sheet import FEWEST_IMAGES, SHAPES, Shape, Size
+from noisekit.analysis.audit.acceptance.sheet import SHAPES, Shape, Size
 from noisekit.analysis.audit.acceptance.sides import sides_of
 from noisekit.analysis.audit.matching import match_strays
 from noisekit.analysis.audit.pairs import Comparison, Pairs
-from noisekit.data.annotations import SIZES, Annotations
+from noisekit.data.annotations import SIZES, Annotations, corners
 from noisekit.data.polygons import Bools, Floats, Ints
-from noisekit.errors import InputError
 
-LEAST_AGREEMENT = 0.5
+STRAY_MASKS = 0.01  # of the objects: a delivery with no more masks than that is one of boxes
 
 
 class Fate(IntEnum):
@@ -39,7 +38,10 @@ class ShapeErrors:
     def of(cls, pairs: Pairs, kind: Shape) -> "ShapeErrors":
         sides = sides_of(pairs.first, kind)
         if kind == "box":
-            return cls(pairs.box_iou, pairs.edges, np.abs(pairs.edges), sides)
+            # Many tools write whole pixels. An edge on the nearest one is as exact as they can be.
+            is_rounded = (corners(pairs.second.boxes) % 1 == 0) & (np.abs(pairs.edges) <= 0.5)
+            edges = np.where(is_rounded.all(axis=1, keepdims=True), 0, pairs.edges)
+            return cls(pairs.box_iou, edges, np.abs(edges), sides)
         iou, bias, distance = pairs.masks
         return cls(iou, bias[:, None], distance[:, None], sides)
 
@@ -64,7 +66,7 @@ class Ledger:
 
     @property
     def has_masks(self) -> bool:
-        return bool(np.isfinite(self.errors["mask"].iou).any())
+        return bool(np.isfinite(self.errors["mask"].iou).sum() > STRAY_MASKS * self.wants_mask.sum())
 
     def of_size(self, size: Size) -> Bools:
         return np.ones(len(self), bool) if size == "all" else self.size == SIZES.index(size)
@@ -83,7 +85,7 @@ _COLUMNS = ("image", "label", "size", "fate", "wants_mask")
 def ledger_of(comparison: Comparison) -> Ledger:
     """Objects in images that the other pass does not list are missing."""
     # Without this second pairing the worst errors would drop out, and count for less than milder ones.
-    rows, partners = match_strays(comparison.missing, comparison.extra)
+    rows, partners = match_strays(comparison.missing, comparison.extra, comparison.matched.first)
     strays = Pairs(comparison.missing.take(rows), comparison.extra.take(partners))
     listed = [
         (comparison.matched.first, Fate.PAIRED),
@@ -106,25 +108,6 @@ def ledger_of(comparison: Comparison) -> Ledger:
         wants_mask=has_mask & np.isin(fate, (Fate.PAIRED, Fate.STRAYED)),
         errors={kind: _errors(paired, kind, len(fate)) for kind in SHAPES},
     )
-
-
-def second_reference_ledger(comparison: Comparison, name: str) -> Ledger:
-    """Of another careful pass, on just the images that it lists."""
-    ledger = ledger_of(comparison)
-    ledger = ledger.take(ledger.fate != Fate.UNLISTED)
-    images = len(np.unique(ledger.image))
-    if images < FEWEST_IMAGES:
-        raise InputError(
-            f"{name} shares {images} images with objects with the reference. "
-            f"A second reference needs {FEWEST_IMAGES} or more."
-        )
-    agreeing = np.mean(ledger.fate == Fate.PAIRED)
-    if agreeing < LEAST_AGREEMENT:
-        raise InputError(
-            f"{name} and the reference agree on only {agreeing:.0%} of their objects, so nearly any delivery would "
-            "look normal. Check that both label the same classes, in every image that they list."
-        )
-    return ledger
 
 
 def _without(objects: Annotations, rows: Ints) -> Annotations:

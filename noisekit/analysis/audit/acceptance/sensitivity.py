@@ -57,13 +57,15 @@ def allowances_for(truth: Annotations, detections: Detections, keep: float) -> l
     weights = np.insert(bootstrap.draw_weights(len(truth.images), REPLICATES), 0, 1, axis=1)
 
     def ap_at(step: float, direction: int) -> dict[Shape, Floats]:
+        """(classes, R)"""
         moved = displacer.displaced(_Probe(step, direction, least_side))
         tables = bootstrap.resample(truth, moved, weights)
-        return {kind: tables[kind][AP].astype(float) for kind in SHAPES if kind in tables}
+        return {kind: tables[kind][len(bootstrap.METRICS) :].astype(float) for kind in SHAPES if kind in tables}
 
     widening = bootstrap.widening(truth)
     unmoved = ap_at(0, 1)
-    clean = {kind: ap for kind, ap in unmoved.items() if ap[0] >= UNLEARNT_AP and np.isfinite(widening[kind][AP])}
+    can_be_judged = [kind for kind in unmoved if np.isfinite(widening[kind][AP])]
+    clean = {kind: unmoved[kind] for kind in can_be_judged if np.nanmean(unmoved[kind][:, 0]) >= UNLEARNT_AP}
     loss = round(1 - keep, 10)
 
     def tolerated(direction: int) -> dict[Shape, float]:
@@ -73,7 +75,9 @@ def allowances_for(truth: Annotations, detections: Detections, keep: float) -> l
         for last, step in zip((0, *STEPS), STEPS, strict=False):
             moved = ap_at(step, direction)
             for kind in clean.keys() - crossings.keys():
-                losses = 1 - moved[kind] / np.maximum(clean[kind], 1e-9)
+                # What one class gains makes up for no other's loss, since a delivery may err in just the others.
+                lost = np.nansum(np.maximum(clean[kind] - moved[kind], 0), axis=0)
+                losses = lost / np.maximum(np.nansum(clean[kind], axis=0), 1e-9)
                 most = losses[0] + ndtri(0.95) * widening[kind][AP] * np.nanstd(losses[1:])
                 if most > SPENT * loss:
                     crossings[kind] = float(np.interp(SPENT * loss, [before[kind], most], [last, step]))

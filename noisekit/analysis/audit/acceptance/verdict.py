@@ -11,7 +11,10 @@ from noisekit.analysis.audit.acceptance.faults import Faults, faults_of
 from noisekit.analysis.audit.acceptance.ledger import Fate, Ledger
 from noisekit.analysis.audit.acceptance.measures import Measure, class_measures, overall_measures
 from noisekit.analysis.audit.acceptance.sheet import FEWEST_IMAGES, Sheet
-from noisekit.analysis.audit.acceptance.words import listed, reasons_for
+from noisekit.analysis.audit.acceptance.words import listed, raised_limits, reasons_for
+
+FOREIGN = 0.01  # of the objects
+BIASES = ("outward", "inward")
 
 
 class Account(msgspec.Struct, frozen=True):
@@ -43,13 +46,15 @@ def judge(sheet: Sheet, delivery: Ledger, second: Ledger | None = None) -> Verdi
     failed = [check for check in checks if check.outcome == "fail"]
     undecided = [check for check in checks if check.outcome == "inconclusive"]
     reasons = reasons_for(failed or undecided) + list(_obstacles(sheet, delivery, ledger, images))
+    if second is not None:
+        reasons += _doubts_about(second.of_classes(sheet.classes), sheet)
     outcome: Outcome = "pass"
     if failed:
         outcome = "fail"
     elif reasons:
         outcome = "inconclusive"
 
-    notes = list(_notes(sheet, ledger))
+    notes = [*raised_limits(checks), *_notes(sheet, ledger)]
     if sheet.sample and images < sheet.sample.images:
         if outcome == "pass":
             notes.append(
@@ -83,7 +88,7 @@ def _checks(sheet: Sheet, ledger: Ledger, faults: Faults, second: Ledger | None,
 
 
 def _faults(ledger: Ledger, sheet: Sheet) -> Faults:
-    """A delivery without a single mask is one of boxes, unless the sheet asks for masks."""
+    """A delivery without masks is one of boxes, unless the sheet asks for masks."""
     return faults_of(ledger, sheet, with_masks=sheet.covers_masks or ledger.has_masks)
 
 
@@ -94,9 +99,20 @@ def _normals(measures: list[Measure], sheet: Sheet, second: Ledger | None) -> li
     second = second.of_classes(sheet.classes)
     faults = faults_of(second, sheet, with_masks=second.has_masks)
     usual = overall_measures(second, faults, sheet) + class_measures(second, faults, sheet)
-    tallies = {measure.key: measure.tally for measure in usual if measure.name not in ("outward", "inward")}
+    tallies = {measure.key: measure.tally for measure in usual if measure.name not in BIASES}
     any_class = Tally.of(faults.any.astype(float), second.image)
     return [tallies.get(measure.key, any_class if measure.class_name else None) for measure in measures]
+
+
+def _doubts_about(second: Ledger, sheet: Sheet) -> list[str]:
+    """What a second reference's bias is charged would be allowed to the delivery too."""
+    measures = overall_measures(second, faults_of(second, sheet, with_masks=second.has_masks), sheet)
+    biases = [measure for measure in measures if measure.name in BIASES]
+    checks = [check_of(measure, None, RISK / len(biases), enough_images=True) for measure in biases]
+    failed = [check for check in checks if check.outcome == "fail"]
+    if not failed:
+        return []
+    return [f"The two references disagree on where edges belong, so one of them is biased. {reasons_for(failed)[0]}"]
 
 
 def _obstacles(sheet: Sheet, delivery: Ledger, covered: Ledger, images: int) -> Iterator[str]:
@@ -130,6 +146,14 @@ def _notes(sheet: Sheet, ledger: Ledger) -> Iterator[str]:
     unseen = [name for name in sheet.classes or () if name not in seen]
     if unseen:
         yield f"The reference has no object of {listed(unseen)}, so the verdict says nothing of them."
+    is_foreign = ~np.isin(ledger.label, ledger.label[ledger.fate != Fate.EXTRA])
+    if is_foreign.sum() > FOREIGN * len(ledger):
+        names = [ledger.classes[label] for label in np.unique(ledger.label[is_foreign])]
+        yield (
+            f"{is_foreign.sum():,} of the extra objects are of classes that the reference has none of: "
+            f"{listed(names)}. If it did not label those, take them off the sheet's `classes` and add "
+            "--only-sheet-classes."
+        )
     unlisted = int(np.sum(ledger.fate == Fate.UNLISTED))
     if unlisted:
         yield f"The verdict counts {unlisted:,} objects as missing because the delivery does not list their images."
@@ -140,7 +164,7 @@ def _notes(sheet: Sheet, ledger: Ledger) -> Iterator[str]:
             "them or is of their size. The verdict takes each such two for one object that is out of place."
         )
     if ledger.wants_mask.any() and not (sheet.covers_masks or ledger.has_masks):
-        yield "The delivery has no masks and the sheet asks for none, so only boxes were judged."
+        yield "The delivery has hardly any masks and the sheet asks for none, so only boxes were judged."
     if sheet.format == 1 and sheet.basis:
         yield (
             "This sheet is from noisekit 0.1.0, which gave an outward tolerance as a limit in both directions, and "

@@ -64,6 +64,15 @@ def reasons_for(checks: Sequence[Check]) -> list[str]:
     return reasons
 
 
+def raised_limits(checks: Sequence[Check]) -> list[str]:
+    """A sentence on what a second reference changed, if it changed anything."""
+    raised = [check for check in checks if check.class_name is None and check.normal not in (None, 0, 1)]
+    if not raised:
+        return []
+    limits = "; ".join(f"{title_of(check)}: {amount(check.limit, check.measure)}" for check in raised)
+    return [f"With what the second reference disagrees on, these limits applied. {limits}."]
+
+
 def _reason(check: Check) -> str:
     if check.outcome != "fail" and check.objects < check.needed:
         return f"{_subject(check)}: {check.objects:,} were audited, and {check.needed:,} are needed."
