@@ -183,7 +183,7 @@ def _require_known_names(document: _Wrapped, named: _Indexes, name: str, truth: 
         raise InputError(f"{name} is for images such as {file_names[0]!r}, and {truth.name} has none of them.")
     unknown_ids = set(map(id_key, {record.category_id for record in document.annotations})) - named.classes.keys()
     for record in document.categories:
-        if id_key(record.id) in unknown_ids:
+        if record.name is not None and id_key(record.id) in unknown_ids:
             unknown = class_name(record.name)
             hint = suggestion(unknown, truth.labels.classes)
             raise InputError(f"{name} finds the class {unknown!r}, which {truth.name} lacks. {hint}")
