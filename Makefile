@@ -90,7 +90,7 @@ bench: $(READY) ## Time noisekit beside its peers; ARGS names some, such as `sca
 	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-gpu: $(READY) ## The parity tests and the training benchmark, which use a GPU where there is one
-	$(BIN)/pytest tests/train/test_parity.py
+	$(BIN)/pytest tests/trainers/test_parity.py tests/trainers/test_batched_step.py
 	$(BIN)/python -m benchmarks training
 
 # The checkers need the package as it is installed, with pipelines/ inside noisekit/.

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-DEFAULT = ("labels", "forecast", "staging", "training")
+DEFAULT = ("labels", "forecast", "staging", "gpu_counts", "training")
 OTHERS = (
     "scale",
     "parity",

@@ -78,8 +78,7 @@ def train(folder: Path, variant: str, level: str, seed: str) -> Outcome:
     if variant == "stock":
         from noisekit.trainers.mmdet import model
 
-        model.SUBCLASSES.clear()
-        model.TAKE_CONV_CFG.clear()
+        model.with_subclasses = lambda config: config
         changes.append("precision=fp32")
     if variant == "long":
         changes.append(f"recipe.epochs={EPOCHS}")

@@ -4,44 +4,36 @@ Each contender runs in a process of its own, on the GPU if there is one and else
 hold enough objects to give every step its full load of mask RoIs. Reading images is part of a step.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import PIL.Image
 import safetensors.torch
 import torch
 import torchvision
+from mmengine.dataset import pseudo_collate
 
+from benchmarks import contenders
+from benchmarks.contenders import CLASSES, Contender
 from benchmarks.measure import Row, python, ratio
 from noisekit.data import masks
-from noisekit.data.coco import parse_coco
-from noisekit.data.image_files import PackedImage, Split
+from noisekit.data.image_files import Split
 from noisekit.trainers import backbones, device
-from noisekit.trainers.contract import Task
-from noisekit.trainers.mmdet import model
+from noisekit.trainers.mmdet import predict
 from noisekit.trainers.mmdet.blueprint import Recipe
-from noisekit.trainers.mmdet.options import RecipeOptions, flatten
-from noisekit.trainers.mmdet.predict import predict
-from noisekit.trainers.mmdet.samples import Samples, batch_order
-from noisekit.trainers.mmdet.training import DetectorTraining
 
-WIDTH = 1333
-HEIGHT = 800
 OBJECTS = 128  # in each image
-CLASSES = 11
-VERTICES = 24
 BATCH_SIZE = 2
+RUNS_TOGETHER = 3
 ON_GPU = device.gpu_count() > 0
 WARM_UP = 10 if ON_GPU else 1
-TIMED = 40 if ON_GPU else 1
+TIMED = 300 if ON_GPU else 1
 IMAGES = 16 if ON_GPU else 2
+PREDICTED = 200 if ON_GPU else 1
+CLOCK = time.perf_counter if ON_GPU else time.process_time
 
 
 def run(folder: Path) -> Iterator[Row]:
@@ -68,6 +60,17 @@ def _step_rows(folder: Path, recipe: str, fp32_floor: float | None, bf16_floor: 
     yield ratio(f"step, {recipe}, bf16", ours, stock, None if ON_GPU else bf16_floor)
     yield ratio(f"step, {recipe}, bf16, beside stock under autocast", ours, autocast, 2 if ON_GPU else None)
     yield Row(f"training images a second, {recipe}, bf16", f"{BATCH_SIZE / ours:8.2f}")
+    if ON_GPU:
+        work = f"step, {recipe}, bf16, {RUNS_TOGETHER} runs on the GPU, beside one of stock"
+        yield ratio(work, _timed_together(folder, recipe), autocast, 3)
+
+
+def _timed_together(folder: Path, recipe: str) -> float:
+    """The seconds between two steps of any run."""
+    folders = [folder / f"{recipe}-{number}" for number in range(RUNS_TOGETHER)]
+    with ThreadPoolExecutor(RUNS_TOGETHER) as pool:
+        seconds = list(pool.map(lambda own: _timed(own, "step", "noisekit", recipe, "bf16"), folders))
+    return max(seconds) / RUNS_TOGETHER
 
 
 def _prediction_rows(folder: Path) -> Iterator[Row]:
@@ -83,38 +86,12 @@ def _prediction_rows(folder: Path) -> Iterator[Row]:
 
 def _timed(folder: Path, work: str, contender: str, recipe: str, precision: str) -> float:
     """`measure`, in a process of its own."""
+    folder.mkdir(exist_ok=True)
     python("-m", "benchmarks.training", folder, work, contender, recipe, precision)
     return float((folder / "seconds").read_text())
 
 
-def _dataset(folder: Path) -> Split:
-    random = np.random.default_rng(0)
-    objects = []
-    files = []
-    for image in range(IMAGES):
-        path = folder / f"{image}.jpg"
-        pixels = random.integers(0, 255, (50, 80, 3), np.uint8)
-        PIL.Image.fromarray(pixels).resize((WIDTH, HEIGHT)).save(path)
-        files.append(PackedImage(path, 0, path.stat().st_size))
-        for number in range(OBJECTS):
-            objects.append({"image_id": image, "category_id": number % CLASSES, "segmentation": [_ring(random)]})
-    images = [{"id": number, "width": WIDTH, "height": HEIGHT} for number in range(IMAGES)]
-    classes = [{"id": number, "name": str(number)} for number in range(CLASSES)]
-    document = json.dumps({"images": images, "categories": classes, "annotations": objects})
-    return Split(parse_coco(document.encode(), "generated").labels, files)
-
-
-def _ring(random: np.random.Generator) -> list[float]:
-    """A rough circle inside the image."""
-    angles = np.arange(VERTICES) * 2 * np.pi / VERTICES
-    directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    radius = np.exp(random.uniform(2.5, 5.3))
-    centre = random.uniform(radius, [WIDTH - radius, HEIGHT - radius])
-    roughness = random.uniform(0.7, 1, (VERTICES, 1))
-    return (centre + radius * directions * roughness).ravel().tolist()
-
-
-def _torchvision_step(where: torch.device) -> Callable[[Any], None]:
+def _torchvision(where: torch.device) -> Contender:
     detection = torchvision.models.detection
     backbone = detection.backbone_utils.resnet_fpn_backbone(
         backbone_name="resnet50", weights=None, norm_layer=torchvision.ops.FrozenBatchNorm2d
@@ -139,59 +116,48 @@ def _torchvision_step(where: torch.device) -> Callable[[Any], None]:
         torch.stack(list(losses.values())).sum().backward()
         optimizer.step()
 
-    return step
+    return Contender(network, pseudo_collate, step)
 
 
 def _seconds_each(action: Callable[[], object]) -> float:
-    clock = time.perf_counter if ON_GPU else time.process_time
     for _ in range(WARM_UP):
         action()
-    started = clock()
+    started = CLOCK()
     for _ in range(TIMED):
         action()
     if ON_GPU:
         torch.cuda.synchronize()
-    return (clock() - started) / TIMED
-
-
-def _step_seconds(step: Callable[[Any], None], recipe: Recipe, split: Split) -> float:
-    order = batch_order(split.labels.images, BATCH_SIZE, seed=0, start=0)
-    batches = Samples(split, recipe.train_pipeline, recipe.masks).batches(order, device.current_device())
-    return _seconds_each(lambda: step(next(batches)))
+    return (CLOCK() - started) / TIMED
 
 
 def _prediction_seconds(detector: Any, recipe: Recipe, split: Split) -> float:
-    one_image = replace(split, images=split.images[:1])
-    rles = predict(detector, recipe, one_image, lambda done: None).rles
-    assert len(rles) == 100 and masks.rle_areas(rles).any()
-    return _seconds_each(lambda: predict(detector, recipe, one_image, lambda done: None))
+    """For each image. A GPU's loaders start once for all of them."""
+    started = CLOCK()
+    rles = predict.predict(detector, recipe, split, lambda done: None).rles
+    seconds = CLOCK() - started
+    assert len(rles) == 100 * len(split.images) and masks.rle_areas(rles).any()
+    return seconds / len(split.images)
 
 
-def measure(folder: Path, work: str, contender: str, name: str, precision: Any) -> float:
-    split = _dataset(folder)
+def measure(folder: Path, work: str, who: str, name: str, precision: Any) -> float:
+    split = contenders.generated(folder, IMAGES if work == "step" else PREDICTED, OBJECTS)
     where = device.current_device()
-    recipe = flatten(RecipeOptions(name=name), classes=CLASSES, masks=True, images=100_000)
+    recipe = contenders.recipe_named(name)
     torch.set_num_threads(8 if ON_GPU else 1)
-    autocast: Any = nullcontext()
-    if contender == "noisekit":
-        device.prepare(precision, None)
+    if who == "noisekit":
+        device.prepare(precision, torch.get_num_threads())
     else:
-        model.SUBCLASSES.clear()
-        model.TAKE_CONV_CFG.clear()
-        # The peers' bf16 is plain autocast, around a model in fp32.
-        autocast = torch.autocast(where.type, torch.bfloat16, enabled=precision == "bf16")
-        precision = "fp32"
+        predict.MOST_IN_A_BATCH = 1  # as in MMDetection's configs
+    if who == "torchvision":
+        contender = _torchvision(where)
+    else:
+        weights = backbones.download(recipe.backbone) if recipe.backbone else None
+        contender = contenders.CONTENDERS[who](recipe, precision, split, weights)
 
-    if contender == "torchvision":
-        step = _torchvision_step(where)
-        with autocast:
-            return _step_seconds(step, recipe, split)
-    weights = backbones.download(recipe.backbone) if recipe.backbone else None
-    training = DetectorTraining(recipe, Task(0, precision, split, starting_weights=weights))
-    with autocast:
-        if work == "predict":
-            return _prediction_seconds(training.model, recipe, split)
-        return _step_seconds(training.learn_from, recipe, split)
+    if work == "predict":
+        return min(_prediction_seconds(contender.model, recipe, split) for _ in range(2))
+    batches = contender.batches(recipe, split, where)
+    return _seconds_each(lambda: contender.learn_from(next(batches)))
 
 
 if __name__ == "__main__":

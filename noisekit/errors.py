@@ -14,6 +14,10 @@ class NoisekitError(Exception):
     exit_status = 1
 
 
+class GpuMemoryError(NoisekitError):
+    """A GPU had too little free memory. It may pass, since other runs may share that GPU."""
+
+
 class InputError(NoisekitError):
     """The user's input is wrong, so a retry cannot help."""
 

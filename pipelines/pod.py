@@ -11,6 +11,7 @@ from noisekit.pipelines.names import PROGRESS_TOTAL
 from noisekit.progress import Phase
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.run.scheduler import Scheduler
+from noisekit.sweep.run.together import grouped
 from noisekit.sweep.run_folder import preparations
 
 PREDICTING = 3  # hundredths of a pod's progress
@@ -41,12 +42,12 @@ class Argo(Scheduler):
         line = " ".join(text.replace("{{", "{ { ").split())
         self._write({"outcome": line[:MAX_OUTCOME]})
 
-    def planned(self, plan: Plan, dataset: Dataset, runs: list[Run]) -> None:
+    def planned(self, plan: Plan, dataset: Dataset, runs: list[Run], runs_per_gpu: int) -> None:
         self._write(
             {
                 "plan": plan.key,
                 "prepare": json.dumps([job.label for job in preparations(dataset.store, plan, runs)]),
-                "runs": json.dumps([run.label for run in runs]),
+                "runs": json.dumps(grouped(runs, runs_per_gpu)),
                 "storage": f"{_scratch_mib(dataset)}Mi",
             }
         )
@@ -60,6 +61,8 @@ class Argo(Scheduler):
 
     def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
         training = PROGRESS_TOTAL - PREDICTING
+        if run is not None:  # one of several in this pod; their total follows
+            return
         if phase == "train":
             percent = training * done // total
         elif phase == "predict":

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator, model_validator
 
 from noisekit import typed_yaml
 from noisekit.storage.store import Store, open_store
-from noisekit.trainers import CHECKPOINT_SECONDS, Precision
+from noisekit.trainers import CHECKPOINT_SECONDS, MOST_RUNS_TOGETHER, Precision
 
 DEFAULT_NAMESPACE = "noisekit"
 
@@ -41,6 +41,7 @@ class Settings(BaseModel):
     credentials_secret: Name | None = None  # none means workload identity
 
     gpus: Annotated[int, Field(ge=0, le=1)] = 1
+    runs_per_gpu: Annotated[int, Field(ge=1, le=MOST_RUNS_TOGETHER)] = 1
     gpu_resource: str = "nvidia.com/gpu"
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
@@ -62,6 +63,12 @@ class Settings(BaseModel):
         if image.endswith(":latest"):
             raise ValueError("`latest` could change under a sweep that runs for days. Give a fixed tag, or none.")
         return image
+
+    @model_validator(mode="after")
+    def _a_core_for_each_run(self) -> Self:
+        if self.cpu < self.runs_per_gpu:
+            raise ValueError(f"{self.runs_per_gpu} runs in a pod need a core each. Raise `cpu`, and `memory` with it.")
+        return self
 
     def with_tag(self, tag: str) -> "Settings":
         """`tag` applies unless the image already has a tag or a digest."""

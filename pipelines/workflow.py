@@ -1,6 +1,6 @@
 """The Argo objects, in Hera.
 
-    plan (CPU) -> prepare (GPU: a refiner, if any) -> run (a GPU pod for each run not yet done) -> aggregate (CPU)
+    plan (CPU) -> prepare (GPU: a refiner, if any) -> run (GPU pods for the runs not yet done) -> aggregate (CPU)
 
 Pods call the same steps as a local run, and talk through the store. Argo carries only keys and labels.
 """
@@ -104,7 +104,7 @@ def _step(
 
 def _plan(settings: Settings) -> Container:
     arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
-    arguments += ["--", "{{workflow.parameters.sweep}}"]
+    arguments += ["--runs-per-gpu", str(settings.runs_per_gpu), "--", "{{workflow.parameters.sweep}}"]
     outputs = _outputs({"plan": "", "prepare": "[]", "runs": "[]", "storage": "1Gi"})
     return _step(settings, "plan", arguments, outputs=outputs)
 
@@ -120,6 +120,8 @@ def _run(settings: Settings) -> Container:
     arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.label}}"]
     arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
     arguments += ["--job", "{{workflow.uid}}", "--retries", "{{retries}}"]
+    if settings.gpus:
+        arguments.append("--needs-gpu")
     return _step(
         settings,
         "run",

@@ -1,9 +1,12 @@
 """A sweep's steps one at a time, as a pod or a Slurm array calls them."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,12 +20,14 @@ from noisekit.cli.sweeps import show_summary
 from noisekit.errors import IncompleteError, describe
 from noisekit.stopping import Stop
 from noisekit.temporary import scratch_folder
-from noisekit.trainers import CHECKPOINT_SECONDS, Precision
+from noisekit.trainers import CHECKPOINT_SECONDS, MOST_RUNS_TOGETHER, Precision
 
 if TYPE_CHECKING:
     from noisekit.sweep.run.scheduler import Scheduler
 
 app = typer.Typer(help="Run one step of a sweep: plan, execute or aggregate.", no_args_is_help=True)
+
+NO_GPU = ("", "-1", "NoDevFiles")  # values of CUDA_VISIBLE_DEVICES. The last is Slurm's.
 
 PlanKey = Annotated[str, Argument("The key that `step plan` printed.", "PLAN")]
 ArgoOutputs = Annotated[Path | None, Option("Also write the step's outputs here, for Argo.", "DIR")]
@@ -52,6 +57,7 @@ def plan(
     overrides: Overrides = (),
     precision: Annotated[Precision | None, Option("Of the machines that will train. [default: this one's]")] = None,
     max_seeds: Annotated[int, Option("Plan a rerun: add one seed, up to this many.", min=0, max=1000)] = 0,
+    runs_per_gpu: Annotated[int, Option("For Argo: a level's runs in one pod.", min=1, max=MOST_RUNS_TOGETHER)] = 1,
     outputs: ArgoOutputs = None,
     as_json: AsJson = False,
 ) -> None:
@@ -67,7 +73,7 @@ def plan(
         request = find_request(opened, str(sweep), overrides)
         made, dataset = prepare(request.sweep, opened, origin=request.origin, precision=precision, max_seeds=max_seeds)
         work = preview(made, dataset)
-        scheduler.planned(made, dataset, unfinished(opened, made, rerun=max_seeds > 0))
+        scheduler.planned(made, dataset, unfinished(opened, made, rerun=max_seeds > 0), runs_per_gpu)
         scheduler.outcome(work.describe())
     for line in [*work.findings, work.describe()]:
         output.say(line)
@@ -77,21 +83,23 @@ def plan(
 @command(app)
 def execute(
     plan: PlanKey,
-    run: Annotated[str, Argument("A run's digest, its label, its index from 0, or `refiner`.", "RUN")],
+    run: Annotated[list[str], Argument("A run's digest, its label, its index from 0, or `refiner`.", "RUN...")],
     store: Store = None,
     threads: Annotated[int | None, Option("CPU threads. [default: $OMP_NUM_THREADS, or all]", min=1)] = None,
     checkpoint_seconds: CheckpointSeconds = CHECKPOINT_SECONDS,
     job: Annotated[str | None, Option("Names what retries this step, so that it can give up.")] = None,
     retries: Annotated[int, Option("How often that job has retried it.", min=0)] = 0,
+    needs_gpu: Annotated[bool, Option("Fail if no GPU works. [default: if $CUDA_VISIBLE_DEVICES names one]")] = False,
     outputs: ArgoOutputs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Do what one run still needs, and print its AP. SIGTERM makes it save its place."""
+    """Do what a run still needs, and print its AP. Several train at once. SIGTERM makes them save their place."""
     stop = Stop()
     stop.listen()  # before the slow imports
     from noisekit.cli.progress import Display
     from noisekit.storage.store import open_store
     from noisekit.sweep.plan import load_plan
+    from noisekit.sweep.run import together
     from noisekit.sweep.run.attempt import Context
     from noisekit.sweep.run.execute import execute
     from noisekit.sweep.run_folder import RunFolder
@@ -102,21 +110,33 @@ def execute(
             threads=threads,
             job=job,
             retries=retries,
+            needs_gpu=needs_gpu or os.environ.get("CUDA_VISIBLE_DEVICES", "") not in NO_GPU,
             checkpoint_seconds=checkpoint_seconds,
             progress=progress,
             stop=stop,
         )
         opened = open_store(store)
         loaded = load_plan(opened, plan)
-        scores = execute(RunFolder(opened, loaded, loaded.find(run)), context)
-    if scores is None:
-        print("null" if as_json else "The refiner is trained.")
-        return
-    document = edges.as_json(scores)
-    ap_by_kind = {kind: f"{document[kind]['AP']:.4f}" for kind in output.kinds_in(document)}
-    scheduler.scored(ap_by_kind)
-    line = ", ".join(f"{kind} AP {ap}" for kind, ap in ap_by_kind.items())
-    output.show(document, as_json, lambda _: print(line))
+        runs = together.find_runs(loaded, run)
+        if len(runs) > 1 and (failures := together.execute_together(opened, loaded, runs, context)):
+            raise together.error_for(failures)
+        scores = {each.label: execute(RunFolder(opened, loaded, each), context) for each in runs}
+    _show_scores({label: each and edges.as_json(each) for label, each in scores.items()}, scheduler, as_json)
+
+
+def _show_scores(documents: dict[str, Any], scheduler: "Scheduler", as_json: bool) -> None:
+    """`documents` are each run's scores by its label. A refiner has none."""
+    lines = []
+    aps_by_kind = defaultdict(list)
+    for label, document in documents.items():
+        aps = {kind: document[kind]["AP"] for kind in output.kinds_in(document)} if document else {}
+        line = ", ".join(f"{kind} AP {ap:.4f}" for kind, ap in aps.items()) or "The refiner is trained."
+        lines.append(f"{label}: {line}" if len(documents) > 1 else line)
+        for kind, ap in aps.items():
+            aps_by_kind[kind].append(ap)
+    scheduler.scored({kind: f"{fmean(aps):.4f}" for kind, aps in aps_by_kind.items()})
+    shown = documents if len(documents) > 1 else next(iter(documents.values()))
+    output.show(shown, as_json, lambda _: print(*lines, sep="\n"))
 
 
 @command(app)

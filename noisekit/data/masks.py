@@ -37,11 +37,12 @@ def compress(counts: list[int] | str, height: int, width: int) -> Rle:
 def encode_patch(pixels: NDArray[np.bool_], x: int, y: int, width: int, height: int) -> Rle:
     """A mask that is empty outside the patch whose top-left pixel is (x, y)."""
     patch_height, patch_width = pixels.shape
-    columns = np.zeros((patch_width, height), bool)  # an RLE runs down each column in turn
-    columns[:, y : y + patch_height] = pixels.T
-    run_ends = np.flatnonzero(np.diff(columns.ravel(), prepend=False, append=False)) + x * height
+    # An RLE runs down each column in turn. There is an empty pixel before the patch's columns, and one after them.
+    flat = np.zeros(patch_width * height + 2, bool)
+    flat[1:-1].reshape(patch_width, height)[:, y : y + patch_height] = pixels.T
+    run_ends = np.flatnonzero(flat[1:] != flat[:-1]) + x * height
     pixel_count = width * height
-    runs = np.diff(run_ends[run_ends < pixel_count], prepend=0, append=pixel_count)
+    runs = np.diff(np.concatenate([[0], run_ends[run_ends < pixel_count], [pixel_count]]))
     return compress(runs.tolist(), height, width)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -14,7 +15,7 @@ from noisekit.storage.keys import slug
 from noisekit.storage.store import Store
 from noisekit.sweep.origin import BUILT_IN, Origin
 from noisekit.sweep.plan import Plan, latest_plan, load_plan
-from noisekit.sweep.planning import make_plan
+from noisekit.sweep.planning import data_shape, make_plan
 from noisekit.sweep.schema import load_sweep
 from noisekit.trainers import Precision
 
@@ -77,8 +78,9 @@ def _planned_again(store: Store, file: Path) -> Plan | None:
     """A file that is worded otherwise, or whose plan has no note of its origin, is known by the plan that it gives."""
     sweep = load_sweep(file)
     dataset = ingest.resolve(sweep.dataset, store, write=False)
-    for precision in get_args(Precision):
-        key = make_plan(sweep, dataset, sweep.precision_or(precision)).key
+    newest = sweep.recipe.for_data(data_shape(dataset)).version
+    for version, precision in product(range(newest, 0, -1), get_args(Precision)):
+        key = make_plan(sweep, dataset, sweep.precision_or(precision), version).key
         if store.exists(key):
             return load_plan(store, key)
     return None

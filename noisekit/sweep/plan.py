@@ -123,13 +123,15 @@ def current_versions(trainer: Trainer, noise: Noise, refining: Refining | None) 
     return versions
 
 
-def require_compatible(plan: Plan) -> None:
-    """Other code would file its results under digests that promise this plan's."""
+def require_compatible(plan: Plan, *, trains: bool = True) -> None:
+    """Other code would file its results under digests that promise this plan's. Any trainer's weights still predict."""
     versions = current_versions(plan.trainer, plan.noise_at(0), plan.refining)
+    if not trains:
+        versions["trainer"] = min(versions["trainer"], plan.versions["trainer"])
     if plan.versions != versions:
         raise InputError(
             f"The plan was made by a noisekit with {plan.versions}, and this one has {versions}. "
-            "Use one version for every step."
+            "Use one version for every step, or plan again."
         )
 
 

@@ -35,7 +35,8 @@ def data_shape(dataset: Dataset) -> DataShape:
     )
 
 
-def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
+def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision, trainer_version: int | None = None) -> Plan:
+    """An earlier `trainer_version` gives the plan that a release with that trainer made."""
     shape = data_shape(dataset)
     trainer = sweep.recipe.for_data(shape)
     noise = sweep.noise.at(0)
@@ -52,6 +53,7 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
     cap = detection_cap(dataset.labels("test").labels)
     raised_cap = cap if cap != COCO_CAP else None
     versions = current_versions(trainer, noise, refining)
+    versions["trainer"] = trainer_version or trainer.version
     training_data = identity.training_data({name: split.digest for name, split in splits.items()})
     weights_name = trainer.outline.starting_weights
     weights_hash = backbones.content_hash(weights_name) if weights_name else None
@@ -62,7 +64,7 @@ def make_plan(sweep: Sweep, dataset: Dataset, precision: Precision) -> Plan:
             recipe=recipe,
             starting_weights=weights_hash,
             precision=precision,
-            trainer_version=trainer.version,
+            trainer_version=versions["trainer"],
             noise=noise.at(level),
             seed=seed,
             trusted=refining.trusted if refining else None,

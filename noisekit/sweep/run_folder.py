@@ -49,6 +49,7 @@ class Record(msgspec.Struct):
     train_seconds: float
     losses: list[dict[str, float]]
     scores: list[dict[str, Any]]
+    tf32: bool | None = None  # whether convolutions in fp32 took its shorter mantissa. 0.1.0 did not say.
 
 
 class Timing(msgspec.Struct):
@@ -88,6 +89,7 @@ class _Start(msgspec.Struct):
     job: str
     needs: str
     step: int
+    retry: int | None = None  # which of the job's tries it was part of
 
 
 def new_attempt() -> str:
@@ -181,13 +183,15 @@ class RunFolder:
         key = self.key("timing.json")
         return documents.read(self.store, key, Timing) if self.store.exists(key) else None
 
-    def note_start(self, attempt: str, job: str, state: State) -> int:
-        """Returns how many earlier attempts of this job started from the same state, and so made no progress."""
-        start = _Start(job, *state)
-        earlier = filter(_is_start, self.names())
-        same = sum(documents.read(self.store, self.key(name), _Start) == start for name in earlier)
-        documents.write(self.store, self.key(f"{attempt}/start.json"), start)
-        return same
+    def note_start(self, attempt: str, job: str, retry: int, state: State) -> int:
+        """Returns how many earlier tries of this job started from the same state, and so made no progress.
+
+        A try that shares its machine among several runs may make several attempts. They count once.
+        """
+        starts = [documents.read(self.store, self.key(name), _Start) for name in filter(_is_start, self.names())]
+        stalled = {start.retry for start in starts if (start.job, start.needs, start.step) == (job, *state)}
+        documents.write(self.store, self.key(f"{attempt}/start.json"), _Start(job, *state, retry))
+        return len(stalled - {retry})
 
     def note_failure(self, attempt: str, failure: Failure) -> None:
         documents.write(self.store, self.key(f"{attempt}/failure.json"), failure)

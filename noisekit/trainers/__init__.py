@@ -7,3 +7,4 @@ from typing import Literal
 
 Precision = Literal["fp32", "bf16"]
 CHECKPOINT_SECONDS = 600.0
+MOST_RUNS_TOGETHER = 8  # on a cluster's GPU

@@ -3,12 +3,13 @@
 import ctypes
 import os
 import platform
+from pathlib import Path
 
 import cv2
 import torch
 
 from noisekit import limits
-from noisekit.errors import InputError
+from noisekit.errors import InputError, NoisekitError
 from noisekit.trainers import Precision
 
 # From malloc.h.
@@ -49,10 +50,37 @@ def device_name() -> str:
     return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
 
-def prepare(precision: Precision, threads: int | None) -> None:
-    """Set this process up for training, or refuse if it cannot do as the plan says."""
+def gpu_fault() -> str | None:
+    """Why no GPU can be used, if none can. One that torch has no kernels for shows that only when it is tried."""
+    try:
+        torch.cuda.init()
+        torch.ones(1, device="cuda").add(1).item()
+    except (AssertionError, RuntimeError) as error:  # the first is from a torch that was built without CUDA
+        return str(error).strip().partition("\n")[0]
+    return None
+
+
+def has_idle_gpu() -> bool:
+    """Whether the machine has an NVIDIA GPU that the user has not hidden."""
+    return "CUDA_VISIBLE_DEVICES" not in os.environ and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def uses_tf32() -> bool:
+    return bool(gpu_count()) and torch.backends.cudnn.allow_tf32
+
+
+def prepare(precision: Precision, threads: int | None, *, needs_gpu: bool = False) -> None:
+    """Set this process up for training, or refuse if it cannot do as the plan says.
+
+    Where a scheduler gave it a GPU, what is wrong with that is the machine's fault, and another may do better.
+    """
+    if (needs_gpu or gpu_count()) and (fault := gpu_fault()):
+        raise NoisekitError(f"This run was given a GPU, and cannot use it: {fault}")
     if precision == "bf16" and native_precision() != "bf16":
-        raise InputError(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32.")
+        error = NoisekitError if needs_gpu else InputError
+        raise error(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32 for such a device.")
+    # From Ampere on, cuDNN would round the inputs of an fp32 convolution to 10 bits.
+    torch.backends.cudnn.allow_tf32 = precision != "fp32"
     threads = threads or limits.asked_threads() or limits.cores()
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)

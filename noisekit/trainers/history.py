@@ -15,12 +15,11 @@ class History:
     losses: list[dict[str, float]] = field(default_factory=list)  # means over windows that end at "step"
     scores: list[dict[str, Any]] = field(default_factory=list)  # "step", "split", and the AP of each kind
 
-    def record(self, losses: dict[str, float], steps: int) -> None:
-        """Count one more of a training's `steps`."""
+    def record(self, step: int, losses: dict[str, float], steps: int) -> None:
+        """Add the losses of a step, counted from 1, of a training's `steps`. Each is added once, in order."""
         window = math.ceil(steps / LOSS_POINTS)
-        already_in_window = self.step % window
+        already_in_window = (step - 1) % window
         previous = self.losses.pop() if already_in_window else losses
         count = already_in_window + 1
         means = {name: previous[name] + (value - previous[name]) / count for name, value in losses.items()}
-        self.step += 1
-        self.losses.append({"step": self.step, **means})
+        self.losses.append({"step": step, **means})

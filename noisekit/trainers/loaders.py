@@ -31,6 +31,7 @@ def batches(samples: Dataset[Any], order: Iterable[Any], collate: Callable[..., 
         batch_sampler=order,
         collate_fn=collate,
         num_workers=loaders,
+        pin_memory=torch.accelerator.is_available(),
         worker_init_fn=_heed_only_the_trainer,
         multiprocessing_context=multiprocessing.get_context("fork"),
     )
@@ -46,8 +47,11 @@ def _heed_only_the_trainer(loader: int) -> None:
     trainer = os.getppid()
 
     def wait() -> None:
-        while signal.sigwaitinfo(STOP_SIGNALS).si_pid != trainer:
-            continue
+        # One that outlived a killed trainer would hold its pipes open, and whatever waits for those would hang.
+        while os.getppid() == trainer:
+            received = signal.sigtimedwait(STOP_SIGNALS, 1)
+            if received and received.si_pid == trainer:
+                break
         os._exit(0)
 
     threading.Thread(target=wait, daemon=True).start()

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 
-from noisekit.errors import StoppedError
+from noisekit.errors import GpuMemoryError, StoppedError
 from noisekit.trainers import checkpoint
 from noisekit.trainers.contract import Checkpoints, Control, Trained
 from noisekit.trainers.device import resume_threads
@@ -98,7 +98,7 @@ def run(training: Training, checkpoints: Checkpoints, control: Control) -> Train
             if is_due and history.step < training.steps:
                 uploader.save()
         model = training.finish(pause)
-    except StoppedError:
+    except (StoppedError, GpuMemoryError):  # both leave the training as it was after a step
         uploader.save()
         raise
     finally:

@@ -15,4 +15,6 @@ def seed_for(*purpose: int | str) -> int:
 def reseed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    # `torch.manual_seed` takes half a millisecond over the kinds of device that are not there.
+    for generator in (torch.default_generator, *torch.cuda.default_generators):
+        generator.manual_seed(seed)

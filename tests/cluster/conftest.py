@@ -37,8 +37,8 @@ class Cluster:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
-    def deploy(self, user):
-        return self.make("deploy", *(f"--set={setting}" for setting in SETTINGS), user=user)
+    def deploy(self, user, *changes):
+        return self.make("deploy", *(f"--set={setting}" for setting in (*SETTINGS, *changes)), user=user)
 
     def submit(self, sweep, *arguments):
         return json.loads(self.make("submit", "--json", *arguments, SWEEP=sweep).stdout)["name"]

@@ -132,6 +132,8 @@ class Pod(threading.Thread):
         for mount in container.get("volumeMounts", ()):
             (path := self.folder / mount["name"] / mount.get("subPath", "")).mkdir(exist_ok=True)
             mounts.append((path, mount["mountPath"], not mount.get("readOnly")))
+        if self.node.cpu_stands_in and "args" in container:
+            container = container | {"args": [each for each in container["args"] if each != "--needs-gpu"]}
         user = self.spec["securityContext"]["runAsUser"]
         return Sandbox(container, user, environment, mounts, self.log(container["name"]))
 
@@ -140,6 +142,7 @@ class Node:
     def __init__(self, plane, folder):
         self.plane, self.folder, self.api = plane, folder, plane.session()
         self.pods, self.errors, self.stopping = {}, [], threading.Event()
+        self.cpu_stands_in = True  # for the GPUs that it claims. If not, it is a node whose driver is missing.
 
     def register(self):
         status = {

@@ -178,6 +178,31 @@ def test_bad_data_stops_at_the_plan_and_divergence_is_not_retried(cluster, tmp_p
 
 
 @pytest.fixture
+def sharing_gpus(cluster):
+    cluster.deploy("operator", "runs_per_gpu=2", "cpu=2")
+    yield
+    cluster.node.cpu_stands_in = True
+    cluster.deploy("operator")
+
+
+def test_a_pod_of_two_runs_is_retried_until_its_gpu_works(cluster, tmp_path, sharing_gpus):
+    sweep = write_sweep(tmp_path, name="shared", levels=[0], seeds=[11, 12], recipe=RECIPE | {"iterations": 4})
+    both = "uniform-0-seed-11-and-uniform-0-seed-12"
+    cluster.node.cpu_stands_in = False
+    workflow = cluster.submit(sweep)
+    wait_for(lambda: cluster.pods(workflow) and cluster.pods(workflow)[0].states.get("main"), "a pod", 200)
+    cluster.node.cpu_stands_in = True
+    phase, steps = ended(workflow)
+    assert (phase, attempts(steps)) == ("Succeeded", {both: 2})
+    failed = cluster.pods(workflow)[0]
+    assert failed.states["main"]["terminated"]["exitCode"] == 1
+    assert "This run was given a GPU, and cannot use it" in failed.log("main").read_text()
+    runs = summary_of(cluster, workflow)["runs"]
+    assert [run["seed"] for run in runs] == [11, 12]
+    assert steps[both]["box_ap"] == pytest.approx(sum(run["box"]["AP"] for run in runs) / 2, abs=1e-4)
+
+
+@pytest.fixture
 def scheduled(cluster, tmp_path):
     sweep = write_sweep(tmp_path, test=6, name="weekly", levels=[0, 5], recipe=RECIPE)
     yield sweep

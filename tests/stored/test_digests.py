@@ -13,6 +13,10 @@ from pathlib import Path
 import pytest
 
 from noisekit import api
+from noisekit.storage.store import open_store
+from noisekit.sweep.prepare import prepare
+from noisekit.sweep.schema import load_sweep
+from noisekit.trainers.mmdet.trainer import MMDetTrainer
 from tests.support.labels import saved
 
 HERE = Path(__file__).absolute().parent
@@ -75,16 +79,19 @@ def sample(tmp_path_factory):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_digest_stays_as_it_was_released(case, sample, monkeypatch):
+    """But for the trainer's version."""
+    monkeypatch.setattr(MMDetTrainer, "version", 1)
     monkeypatch.chdir(sample)
     assert digests_of(CASES[case]) == json.loads((HERE / "digests.json").read_text())[case]
 
 
 def test_a_dataset_keeps_its_digest(sample, tmp_path):
-    api.run(sample / "sweep.yaml", store=shutil.copytree(sample / "store", tmp_path / "store"), overrides=["levels=0"])
+    prepare(load_sweep(sample / "sweep.yaml"), open_store(shutil.copytree(sample / "store", tmp_path / "store")))
     assert len(list((tmp_path / "store/datasets").iterdir())) == 1
 
 
 if __name__ == "__main__":
+    MMDetTrainer.version = 1
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(unpack(Path(scratch)))
         lines = [f" {json.dumps(case)}: {json.dumps(digests_of(changes))}" for case, changes in CASES.items()]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from noisekit import api
+from noisekit.errors import InputError
 from noisekit.storage import documents
 from noisekit.storage.store import open_store
 from noisekit.sweep.plan import latest_plan
@@ -22,23 +23,24 @@ def unpacked(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_a_finished_sweep_reports_what_it_did_and_is_not_trained_again():
+def test_a_finished_sweep_reports_what_it_did_and_the_new_trainer_does_not_take_its_runs():
     (stored,) = Path("store/sweeps/small").glob("*/summary.json")
     assert api.report("small", store="store")["runs"] == json.loads(stored.read_text())["runs"]
     assert api.report("sweep.yaml", store="store")["runs"] == json.loads(stored.read_text())["runs"]
-    assert [run["needs"] for run in api.dry_run("sweep.yaml", store="store")["runs"]] == ["nothing", "nothing"]
+    assert [run["needs"] for run in api.dry_run("sweep.yaml", store="store")["runs"]] == ["train", "train"]
 
 
-def test_weights_predict_again_and_a_checkpoint_resumes():
+def test_weights_predict_again_and_no_other_trainer_finishes_a_checkpoint():
     plan = latest_plan(store := open_store("store"), "unfinished")
     finished, _, halfway = (RunFolder(store, plan, run) for run in plan.runs)
     before = json.loads(store.get(key := finished.key(finished.predictions)))["annotations"]
     store.delete([key, finished.key(finished.scores())])
-    for folder in (finished, halfway):
-        execute(folder, Context(threads=1))
+    execute(finished, Context(threads=1))
     scores = [[each["score"] for each in own] for own in (before, json.loads(store.get(key))["annotations"])]
     assert scores[0] and scores[1] == pytest.approx(scores[0], abs=0.01)
-    assert halfway.record().resumed_from == 2
+    with pytest.raises(InputError, match="or plan again"):
+        execute(halfway, Context(threads=1))
+    assert halfway.state() == ("resume", 2)
 
 
 def test_an_audit_can_be_replayed():

@@ -47,10 +47,12 @@ def test_the_first_commit_wins_and_a_late_attempt_changes_nothing(folder):
 
 def test_starts_without_progress_are_counted_by_job_and_survive_the_commit(folder):
     starts = [("a", "train", 0), ("a", "train", 0), ("b", "train", 0), ("a", "resume", 9), ("a", "predict", 0)]
-    assert [folder.note_start(new_attempt(), job, State(*state)) for job, *state in starts] == [0, 1, 0, 0, 0]
+    counts = [folder.note_start(new_attempt(), job, retry, State(*state)) for retry, (job, *state) in enumerate(starts)]
+    assert counts == [0, 1, 0, 0, 0]
+    assert [folder.note_start(new_attempt(), "c", retry, State("train")) for retry in (5, 5, 5, 6)] == [0, 0, 0, 1]
     folder.commit(new_attempt(), {})
     folder.tidy()
-    assert folder.note_start(new_attempt(), "a", State("predict")) == 1
+    assert folder.note_start(new_attempt(), "a", 5, State("predict")) == 1
 
 
 def test_readers_verify(folder):

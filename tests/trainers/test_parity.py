@@ -1,29 +1,32 @@
 """Each subclass against the stock module, in values and gradients. They run on a GPU where there is one."""
 
-import copy
-from types import SimpleNamespace
+from dataclasses import replace
 
 import mmcv.ops
+import numpy as np
+import PIL.Image
 import pytest
 import torch
 import torchvision
-from mmdet.models.task_modules import BboxOverlaps2D
+from mmcv.ops.multi_scale_deform_attn import MultiScaleDeformableAttnFunction, multi_scale_deformable_attn_pytorch
+from mmengine.dataset import pseudo_collate
+from mmengine.optim import build_optim_wrapper
 
-from noisekit.trainers.device import current_device
-from noisekit.trainers.mmdet.fast import overlaps, winograd
+from noisekit.data.annotations import ImageInfo
+from noisekit.data.image_files import PackedImage, Split
+from noisekit.trainers.mmdet import predict
+from noisekit.trainers.mmdet.configs import merged
+from noisekit.trainers.mmdet.fast import winograd
 from noisekit.trainers.mmdet.fast.conv import CpuConv
 from noisekit.trainers.mmdet.fast.roi_align import RoIAlign
-from noisekit.trainers.mmdet.model import build_model, build_stock
+from noisekit.trainers.mmdet.model import build_model
+from noisekit.trainers.mmdet.optimizer import build_optimizer
+from noisekit.trainers.mmdet.samples import Samples
+from noisekit.trainers.mmdet.steps import StockStep, step_for
 from tests.support.labels import pixels
-from tests.support.training import first_batch, recipe_of
+from tests.support.training import DEVICE, recipe_of, twins
 
-DEVICE = current_device()
-
-
-@pytest.fixture(autouse=True)
-def exact_arithmetic(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("exact_arithmetic")
 
 
 def assert_near(ours, stock, tolerance=1e-4):
@@ -41,13 +44,6 @@ def test_roi_align_equals_torchvisions(layer, size):
     weights = torch.randn_like(stock)
     assert_near(ours, stock)
     assert_near(*(torch.autograd.grad(output, features, weights)[0] for output in (ours, stock)))
-
-
-def test_overlaps_are_the_stock_ones(monkeypatch):
-    monkeypatch.setattr(overlaps, "CPU_BLOCK", 500)
-    corner = torch.rand(140, 2, device=DEVICE) * 100
-    boxes = torch.cat([corner, corner + (torch.rand_like(corner) * 60).floor()], dim=1)
-    assert torch.equal(overlaps.Overlaps()(boxes[:40], boxes), BboxOverlaps2D()(boxes[:40], boxes))
 
 
 def test_nms_through_mmcv():
@@ -75,38 +71,59 @@ def test_each_way_of_convolving_equals_torchs(monkeypatch, channels, size, kerne
         assert_near(*pair)
 
 
-def twins(config):
-    stock, ours = build_stock(config).to(DEVICE), build_model(config, "fp32", DEVICE)
-    for name, value in stock.state_dict().items():
-        if "bn" in name and value.is_floating_point():
-            value.uniform_(0.5, 0.7)  # a fresh norm is the identity, or zero, which would hide mistakes
-    ours.load_state_dict(stock.state_dict())
-    return stock, ours
-
-
-@pytest.mark.parametrize("name", ["tiny", "standard", "paper", "tiny-cascade"])
-def test_a_whole_step_has_the_stock_losses_and_gradients(shapes, name):
-    recipe = recipe_of(name, image_size=128)
-    stages = recipe.model["train_cfg"]["rcnn"]
-    for stage in stages if isinstance(stages, list) else [stages]:
-        stage["sampler"]["num"] = 16
-    # Proposals that differ in their last digits could sort another way, so only the best is kept.
-    recipe.model["train_cfg"]["rpn_proposal"]["max_per_img"] = 1
-    batch, (stock, ours) = first_batch(shapes, recipe), twins(recipe.model)
-    losses = []
-    for model in (stock, ours):
-        torch.manual_seed(1)
-        total, parts = model.train().parse_losses(
-            model(**model.data_preprocessor(copy.deepcopy(batch), True), mode="loss")
-        )
-        total.backward()
-        losses.append({name: value.item() for name, value in parts.items()})
-    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+def assert_same_gradients(ours, stock):
     for mine, theirs in zip(ours.parameters(), stock.parameters(), strict=True):
-        assert mine.requires_grad == theirs.requires_grad
-        if theirs.requires_grad:
+        assert (mine.grad is None) == (theirs.grad is None)
+        if theirs.grad is not None:
             # A ReLU that lies within rounding of zero may switch, so gradients are compared as wholes.
             assert (mine.grad - theirs.grad).norm() <= 0.02 * theirs.grad.norm()
+
+
+def test_a_model_that_keeps_the_stock_step_has_the_stock_losses_and_gradients(shapes):
+    recipe = recipe_of("tiny", image_size=128)
+    # Proposals that differ in their last digits could sort another way, so only the best is kept.
+    changes = {"rpn_proposal": {"max_per_img": 1}, "rcnn": {"sampler": {"neg_pos_ub": 3}}}
+    stock, ours = twins(merged(recipe.model, {"train_cfg": changes}))
+    samples = Samples(shapes, recipe.train_pipeline, recipe.masks)
+    losses = []
+    for model in (stock, ours):
+        step = step_for(model.train(), recipe)
+        assert isinstance(step, StockStep)
+        batch = pseudo_collate([samples[0, 0], samples[1, 1]])
+        torch.manual_seed(1)
+        parts = step.losses(batch)
+        sum(parts.values()).backward()
+        losses.append({name: value.item() for name, value in parts.items()})
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
+    assert_same_gradients(ours, stock)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("name", ["tiny", "standard"])
+def test_norms_that_are_folded_all_at_once_are_the_stock_ones(monkeypatch, name, layout):
+    stock, ours = (model.train().backbone for model in twins(recipe_of(name).model))
+    ours.to(memory_format=layout)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # as on a GPU
+    images = torch.randn(2, 3, 64, 64, device=DEVICE)
+    outputs = [backbone(images) for backbone in (ours, stock)]
+    for mine, theirs in zip(*outputs, strict=True):
+        assert_near(mine, theirs)
+    weights = torch.randn_like(outputs[1][-1])
+    for levels in outputs:
+        levels[-1].backward(weights)
+    assert_same_gradients(ours, stock)
+
+
+def test_group_norm_in_bf16_is_the_stock_one_but_for_rounding(monkeypatch):
+    norm = build_model(recipe_of("paper").model, "bf16", DEVICE).backbone.gn1
+    for parameter in norm.parameters():
+        parameter.data.uniform_(0.5, 1.5)
+    features = (5 + torch.randn(2, 64, 9, 9, device=DEVICE)).bfloat16()
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    with torch.autocast(DEVICE.type, torch.bfloat16):
+        ours = norm(features)
+    assert ours.dtype == torch.bfloat16
+    assert_near(ours, torch.group_norm(features.float(), 32, norm.weight, norm.bias), 0.01)
 
 
 def test_pasted_masks_are_the_stock_ones():
@@ -125,16 +142,58 @@ def test_pasted_masks_are_the_stock_ones():
     assert sum((pixels(rle) != mask).sum() for rle, mask in zip(rles, expected.cpu().numpy(), strict=True)) <= 2
 
 
-def test_mask_targets_are_the_stock_ones(shapes):
-    recipe = recipe_of("tiny")
-    truth = [sample.gt_instances for sample in first_batch(shapes, recipe)["data_samples"]]
-    sampled = []
-    for each in truth:
-        own = torch.randint(len(each), (40,))
-        rois = each.bboxes.tensor[own] + 4 * torch.randn(40, 4)
-        sampled.append(SimpleNamespace(pos_priors=rois.to(DEVICE), pos_assigned_gt_inds=own))
-    ours, stock = (
-        model.roi_head.mask_head.get_targets(sampled, truth, model.train_cfg.rcnn)
-        for model in twins(recipe.model)[::-1]
+def test_deformable_attention_through_mmcvs_cuda_interface():
+    shapes = torch.tensor([[6, 4], [3, 2]], device=DEVICE)
+    sizes = [(2, 30, 2, 4), (2, 5, 2, 2, 3, 2), (2, 5, 2, 2, 3)]
+    value, locations, weights = inputs = [torch.rand(size, device=DEVICE, requires_grad=True) for size in sizes]
+    ours = MultiScaleDeformableAttnFunction.apply(value, shapes, shapes.new_tensor([0, 24]), locations, weights, 64)
+    stock = multi_scale_deformable_attn_pytorch(value, shapes, locations, weights)
+    assert_near(ours, stock)
+    given = torch.randn_like(stock)
+    for pair in zip(*(torch.autograd.grad(output, inputs, given) for output in (ours, stock)), strict=True):
+        assert_near(*pair)
+
+
+def test_merged_groups_take_the_stock_optimizers_steps():
+    recipe = recipe_of("paper")
+    stock, ours = twins(merged(recipe_of("tiny").model, {"neck": {"norm_cfg": {"type": "GN", "num_groups": 4}}}))
+    wrappers = (
+        build_optim_wrapper(stock, {"type": "OptimWrapper"} | recipe.optim_wrapper),
+        build_optimizer(ours, recipe.optim_wrapper, fused=True),
     )
-    assert 0.2 < stock.mean() < 0.9 and torch.equal(ours, stock)
+    for _ in range(2):
+        for pair in zip(stock.parameters(), ours.parameters(), strict=True):
+            pair[0].grad = torch.randn_like(pair[0])
+            pair[1].grad = pair[0].grad.clone()
+        for wrapper in wrappers:
+            wrapper.step()
+    assert len(wrappers[0].optimizer.param_groups) > 70 and len(wrappers[1].optimizer.param_groups) == 2
+    torch.testing.assert_close(list(ours.parameters()), list(stock.parameters()), atol=1e-7, rtol=1e-6)
+
+
+def test_an_images_predictions_do_not_depend_on_its_batch(shapes, tmp_path):
+    sizes = [(64, 40), (40, 64), (64, 44), (64, 20), (64, 40)]
+    files = []
+    for number, size in enumerate(sizes):
+        PIL.Image.fromarray(shapes.images[number].pixels()).resize(size).save(path := tmp_path / f"{number}.png")
+        files.append(PackedImage(path, 0, path.stat().st_size))
+    labels = replace(shapes.labels.take(np.arange(0)), images=tuple(ImageInfo("", *size) for size in sizes))
+    recipe = recipe_of("tiny", image_size=64)
+    model = twins(recipe.model)[1]
+    batches = []
+    model.backbone.register_forward_pre_hook(lambda _, inputs: batches.append(len(inputs[0])))
+    together = predict.predict(model, recipe, Split(labels, files), lambda _: None)
+    assert batches == [4, 1]
+
+    def crowd_out(_, inputs):
+        if len(inputs[0]) > 1:
+            raise torch.OutOfMemoryError
+
+    model.backbone.register_forward_pre_hook(crowd_out)
+    singly = predict.predict(model, recipe, Split(labels, files), lambda _: None)
+    assert singly.scores == pytest.approx(together.scores, abs=1e-4)
+    for image in range(len(sizes)):
+        alone = Split(replace(labels, images=labels.images[image : image + 1]), files[image : image + 1])
+        expected = predict.predict(model, recipe, alone, lambda _: None)
+        assert len(expected.boxes) > 5
+        assert together.boxes[together.image == image][:5] == pytest.approx(expected.boxes[:5], abs=0.01)

@@ -8,6 +8,7 @@ from mmengine.structures import InstanceData
 from noisekit.trainers import checkpoint
 from noisekit.trainers.history import History
 from noisekit.trainers.mmdet.model import build_model, build_stock
+from noisekit.trainers.mmdet.steps import step_for
 from tests.support.training import CPU, recipe_of
 
 BOX = [1101.3, 3.7, 1130.9, 27.1]
@@ -39,7 +40,9 @@ def watched_step(model):
         if isinstance(module, torch.nn.Conv2d):
             module.register_forward_hook(lambda _, inputs, output: seen["Conv2d"].append(output.dtype))
     torch.manual_seed(0)
-    return seen, model.train().loss(torch.randn(1, 3, *SHAPE), [sample()])
+    step = step_for(model.train(), recipe_of("tiny"))
+    pixels = torch.randint(256, (3, *SHAPE), dtype=torch.uint8)
+    return seen, step.losses(step.collate([{"inputs": pixels, "data_samples": sample()}]))
 
 
 def reaches_roi_align(seen):
@@ -59,7 +62,7 @@ def test_boxes_reach_roi_align_and_the_losses_in_fp32():
     tensors = [value for inputs in seen["RoIAlign"] + seen["Loss"] for value in inputs] + list(losses.values())
     assert {value.dtype for value in tensors if value.is_floating_point()} == {torch.float32}
     assert targets["bf16"].any() and torch.equal(targets["bf16"], targets["fp32"])
-    model.parse_losses(losses)[0].backward()
+    sum(losses.values()).backward()
     assert model.backbone.layer4[0].conv1.weight.grad.dtype == torch.float32
 
 

@@ -55,7 +55,7 @@ def test_the_full_models_take_real_steps(shapes, name, millions):
     before = {key: value.clone() for key, value in training.model.named_parameters()}
     assert sum(value.numel() for value in before.values()) / 1e6 == pytest.approx(millions, abs=0.1)
     for _ in range(3):
-        training.learn_from(first_batch(shapes, recipe))
+        training.learn_from(first_batch(training))
     moved = {key for key, value in training.model.named_parameters() if not torch.equal(value, before[key])}
     assert {"backbone.layer4.0.conv1.weight", "rpn_head.rpn_cls.bias", "roi_head.mask_head.conv_logits.bias"} <= moved
     assert ("backbone.conv1.weight" in moved) == (name == "paper")
@@ -70,6 +70,6 @@ def test_the_full_cascade_takes_a_real_step_on_boxes(shapes):
         stage["sampler"]["num"] = 16
     training = DetectorTraining(recipe, Task(0, "fp32", shapes, starting_weights=backbones.download(recipe.backbone)))
     before = next(training.model.backbone.parameters()).clone()
-    training.learn_from(first_batch(shapes, recipe))
+    training.learn_from(first_batch(training))
     assert {"s0.loss_cls", "s2.loss_bbox"} <= set(training.history.losses[0])
     assert not torch.equal(next(training.model.backbone.parameters()), before)

@@ -26,6 +26,7 @@ from noisekit.refine.contract import Refined, Refiner
 from noisekit.refine.eligible import on_border, refinable
 from noisekit.trainers import Precision, checkpoint
 from noisekit.trainers.device import current_device
+from noisekit.trainers.memory import with_room
 
 FORMAT = 1
 NETWORKS: dict[str, type[Network]] = {"tiny": EdgeNet, "paper": Llrn}
@@ -52,7 +53,11 @@ class _Versioned(msgspec.Struct):
 
 
 def build_network(recipe: RefinerRecipe, precision: Precision) -> Network:
-    network = NETWORKS[recipe.name](precision).to(current_device())
+    return _on_device(NETWORKS[recipe.name](precision))
+
+
+def _on_device(network: Network) -> Network:
+    with_room(lambda: network.to(current_device()))
     return torch.nn.Module.to(network, memory_format=torch.channels_last)
 
 
@@ -74,13 +79,13 @@ class BoxRefiner(Refiner):
             require_format(msgspec.json.decode(text, type=_Versioned).format, FORMAT, where)
             card = msgspec.json.decode(text, type=_Card)
             recipe = RefinerRecipe.model_validate(card.recipe)
-            network = build_network(recipe, precision)
+            network = NETWORKS[recipe.name](precision)
             network.load_state_dict(tensors)
         except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError):
             raise InputError(
                 f"{where} is not a whole refiner. Give the file that `noisekit refine train` wrote."
             ) from None
-        return cls(recipe, network, card.calibration)
+        return cls(recipe, _on_device(network), card.calibration)  # what fails there is no fault of the file
 
     def refine(self, split: Split, *, weigh: bool = True, progress: Progress = SILENT) -> Refined:
         """Without `weigh`, every box goes where the network puts it, as in the paper."""

@@ -26,6 +26,7 @@ from noisekit.refine.boxes.scenes import batch_of, edge_limits, scene_rows, scen
 from noisekit.refine.eligible import on_border, refinable
 from noisekit.trainers import Precision
 from noisekit.trainers.loop import Pause, Training
+from noisekit.trainers.memory import with_room
 from noisekit.trainers.seeds import reseed, seed_for
 
 HELD_OUT = 0.12  # of the trusted boxes, by whole images, to measure the network's own error
@@ -60,17 +61,22 @@ class RefinerTraining(Training):
     def step(self) -> None:
         step = self.history.step
         self.network.train()
-        reseed(seed_for(self.recipe.seed, "refiner", step))
-        loss = self._loss(self._scenes(step))
-        if not loss.isfinite():
+        loss = with_room(lambda: self._backward(step))
+        if not math.isfinite(loss):
             raise DivergedError(
                 f"The refiner diverged: its loss at step {step + 1} is {loss}. Lower its learning rate."
             )
         self._set_learning_rates(step)
-        self.optimizer.zero_grad()
-        loss.backward()
         self.optimizer.step()
-        self.history.record({"loss": loss.item()}, self.steps)
+        self.history.step += 1
+        self.history.record(self.history.step, {"loss": loss}, self.steps)
+
+    def _backward(self, step: int) -> float:
+        reseed(seed_for(self.recipe.seed, "refiner", step))
+        self.optimizer.zero_grad()
+        loss = self._loss(self._scenes(step))
+        loss.backward()
+        return loss.item()
 
     def finish(self, pause: Pause) -> bytes:
         return BoxRefiner(self.recipe, self.network, self._calibration(pause)).encode()

@@ -71,7 +71,7 @@ def allowances(scorer: Scorer, clean: Run) -> list[Allowance]:
     plan = scorer.plan
 
     def work_out() -> _Allowances:
-        require_compatible(plan)
+        require_compatible(plan, trains=False)
         return _Allowances(sensitivity.allowances_for(scorer.test.labels, scorer.detections(clean), plan.keep))
 
     folder = RunFolder(scorer.dataset.store, plan, clean)

@@ -112,7 +112,7 @@ class Scorer:
 
     def _kept(self, run: Run, name: str, shape: type[T], work_out: Callable[[], T]) -> T:
         def checked() -> T:
-            require_compatible(self.plan)
+            require_compatible(self.plan, trains=False)
             return work_out()
 
         folder = RunFolder(self.dataset.store, self.plan, run)

@@ -22,6 +22,7 @@ class Context(Control):
     threads: int | None = None
     job: str | None = None  # names whatever retries this run by itself, such as a workflow
     retries: int = 0  # by that job, so far
+    needs_gpu: bool = False  # it was given one, and must not train without it
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Attempt:
 
     def commit(self, trained: Trained, files: dict[str, bytes]) -> bool:
         """Returns whether this attempt is the one that counts."""
-        from noisekit.trainers.device import device_name
+        from noisekit.trainers.device import device_name, uses_tf32
 
         record = Record(
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -52,6 +53,7 @@ class Attempt:
             train_seconds=trained.history.seconds,
             losses=trained.history.losses,
             scores=trained.history.scores,
+            tf32=uses_tf32(),
         )
         return self.folder.commit(self.name, files | {"run.json": documents.encode(record)})
 

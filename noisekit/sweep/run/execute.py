@@ -28,7 +28,7 @@ WEIGHTS = "weights.safetensors"
 
 def execute(folder: RunFolder, context: Context) -> Scores | None:
     """A refiner has no scores."""
-    require_compatible(folder.plan)
+    require_compatible(folder.plan, trains=folder.state().needs in ("train", "resume"))
     attempt = Attempt(folder, context)
     try:
         return _execute(attempt)
@@ -70,19 +70,26 @@ def _give_up_if_stalled(attempt: Attempt, state: State) -> None:
     context = attempt.context
     if not context.job:
         return
-    stalls = attempt.folder.note_start(attempt.name, context.job, state)
-    if min(stalls, context.retries) >= MAX_STALLS:
-        raise IncompleteError(
-            f"Given up after {MAX_STALLS} attempts without progress. Their logs say why; too little memory is "
-            "a common cause, and so are machines that last less than the time between checkpoints."
-        )
+    last_failure = attempt.folder.failure()
+    stalls = attempt.folder.note_start(attempt.name, context.job, context.retries, state)
+    if stalls < MAX_STALLS:
+        return
+    cause = (
+        "Their logs say why; too little memory is a common cause, and so are machines that last less than the time "
+        "between checkpoints."
+    )
+    if last_failure:
+        if not last_failure.may_pass:  # another of the job's runs was worth this retry
+            raise IncompleteError(last_failure.reason)
+        cause = f"The last one said: {last_failure.reason}"
+    raise IncompleteError(f"Given up after {MAX_STALLS} attempts without progress. {cause}")
 
 
 def _prepare_device(attempt: Attempt) -> None:
     require_training_extra()
     from noisekit.trainers import device
 
-    device.prepare(attempt.folder.plan.precision, attempt.context.threads)
+    device.prepare(attempt.folder.plan.precision, attempt.context.threads, needs_gpu=attempt.context.needs_gpu)
 
 
 def _noised_splits(attempt: Attempt, dataset: Dataset) -> dict[str, Split]:

@@ -1,41 +1,17 @@
 """The three steps, on this machine."""
 
-import threading
-
-from noisekit.progress import Phase, Progress
+from noisekit.progress import Progress
 from noisekit.storage.store import Store
 from noisekit.sweep.origin import Request
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.prepare import prepare
-from noisekit.sweep.preview import Preview, preview
+from noisekit.sweep.preview import preview
 from noisekit.sweep.results.summary import Summary
 from noisekit.sweep.run import pool
+from noisekit.sweep.run.total import WithTotal
+from noisekit.sweep.run.worker import Settings
 from noisekit.sweep.run_folder import Failure, preparations, states
 from noisekit.trainers.extra import require_training_extra
-
-
-class _WithTotal(Progress):
-    """Passes on each run's progress, and with it that of all the trainings together."""
-
-    def __init__(self, listener: Progress, plan: Plan, work: Preview) -> None:
-        self.listener = listener
-        runs = zip(plan.runs, work.runs, strict=True)
-        self.steps_done = {run.label: row.step for run, row in runs if row.needs_training}
-        self.total = len(self.steps_done) * work.steps
-        self.lock = threading.Lock()
-
-    def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
-        with self.lock:
-            if run in self.steps_done and phase == "train":
-                self.steps_done[run] = done
-                self.listener.update("train", sum(self.steps_done.values()), self.total)
-            self.listener.update(phase, done, total, run)
-
-    def end(self, run: str) -> None:
-        self.listener.end(run)
-
-    def note(self, text: str) -> None:
-        self.listener.note(text)
 
 
 def run_here(
@@ -45,7 +21,8 @@ def run_here(
     work = preview(plan, dataset)
     for line in [*work.findings, work.describe()]:
         progress.note(line)
-    failures = _run_what_is_left(store, plan, jobs, checkpoint_seconds, _WithTotal(progress, plan, work))
+    steps_done = {run.label: row.step for run, row in zip(plan.runs, work.runs, strict=True) if row.needs_training}
+    failures = _run_what_is_left(store, plan, jobs, checkpoint_seconds, WithTotal(progress, steps_done, work.steps))
     from noisekit.sweep.results.aggregate import aggregate  # its libraries take seconds, so the runs start first
 
     summary, _ = aggregate(store, plan, failures)
@@ -59,8 +36,11 @@ def _run_what_is_left(
     if not waiting:
         return {}
     require_training_extra()
-    from noisekit.trainers.device import gpu_ids
+    from noisekit.trainers import device
 
+    gpus = device.gpu_ids()
+    if not gpus and device.has_idle_gpu():
+        progress.note(f"This trains on the CPU, since the GPU cannot be used: {device.gpu_fault()}")
     waiting = preparations(store, plan, waiting) + waiting
-    places = pool.slots(plan, gpu_ids(), jobs)[: len(waiting)]
-    return pool.run_all(store, plan, waiting, places, checkpoint_seconds, progress)
+    places = pool.slots(plan, gpus, jobs)[: len(waiting)]
+    return pool.run_all(store, plan, waiting, places, Settings(checkpoint_seconds), progress)

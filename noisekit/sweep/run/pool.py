@@ -1,5 +1,6 @@
-"""Runs on this machine: one at a time on each GPU, or else several that share the cores."""
+"""Runs on this machine, each in a process of its own: spread over the GPUs, or else sharing the cores."""
 
+import json
 import os
 import queue
 import signal
@@ -20,7 +21,7 @@ from noisekit.progress import Progress
 from noisekit.storage.store import Store
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.run.execute import MAX_STALLS
-from noisekit.sweep.run.worker import Ended, Update
+from noisekit.sweep.run.worker import Ended, Settings, Update
 from noisekit.sweep.run_folder import Failure, RunFolder, State
 from noisekit.temporary import scratch_folder
 
@@ -58,7 +59,7 @@ class _Worker:
             [sys.executable, "-P", "-m", "noisekit.sweep.run.worker", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment | {"CUDA_VISIBLE_DEVICES": slot.gpu or ""},
+            env=environment | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
             bufsize=0,
         )
 
@@ -72,7 +73,7 @@ class _Worker:
                 return event.failure
             progress.update(event.phase, event.done, event.total, run.label)
         status = self.process.wait()
-        cause = " Memory may have run out: try fewer --jobs." if status == -signal.SIGKILL else ""
+        cause = " Memory may have run out: try fewer runs at once (--jobs)." if status == -signal.SIGKILL else ""
         return Failure(f"Its process ended with status {status}.{cause}", NoisekitError.exit_status)
 
     def dismiss(self) -> None:
@@ -84,12 +85,10 @@ class _Worker:
 class _Pool:
     """A thread for each slot takes runs from one queue, and hands them to its worker."""
 
-    def __init__(
-        self, store: Store, plan: Plan, runs: list[Run], checkpoint_seconds: float, progress: Progress
-    ) -> None:
+    def __init__(self, store: Store, plan: Plan, runs: list[Run], settings: Settings, progress: Progress) -> None:
         self.store = store
         self.plan = plan
-        self.checkpoint_seconds = checkpoint_seconds
+        self.settings = settings
         self.progress = progress
         self.waiting: queue.SimpleQueue[Run] = queue.SimpleQueue()
         for run in runs:
@@ -103,7 +102,9 @@ class _Pool:
 
     def serve(self, number: int, slot: Slot, scratch: str) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # inherited, until a worker can handle it
-        arguments = [self.store.uri(), self.plan.key, scratch, str(slot.threads), str(self.checkpoint_seconds)]
+        needs_gpu = self.settings.needs_gpu or slot.gpu is not None
+        settings = json.dumps(self.settings._replace(needs_gpu=needs_gpu)._asdict())
+        arguments = [self.store.uri(), self.plan.key, scratch, str(slot.threads), settings]
 
         def attempt(run: Run) -> Failure | None:
             if number not in self.workers:
@@ -171,13 +172,13 @@ class _Pool:
 
 
 def run_all(
-    store: Store, plan: Plan, runs: list[Run], places: list[Slot], checkpoint_seconds: float, progress: Progress
+    store: Store, plan: Plan, runs: list[Run], places: list[Slot], settings: Settings, progress: Progress
 ) -> dict[Run, Failure]:
     """Execute runs, and return the failures. One failure does not stop the others. A refiner comes first.
 
     Ctrl-C lets each run save a checkpoint; a second Ctrl-C does not wait for that.
     """
-    pool = _Pool(store, plan, runs, checkpoint_seconds, progress)
+    pool = _Pool(store, plan, runs, settings, progress)
     with scratch_folder() as scratch, ThreadPoolExecutor(len(places)) as threads:
         if store.path("") is None:  # fetch the images once, for all the runs
             dataset = Dataset.open(store, plan.dataset)

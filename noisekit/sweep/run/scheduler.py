@@ -11,7 +11,7 @@ class Scheduler(Progress):
     def outcome(self, text: str) -> None:
         """How the step ended, in a line."""
 
-    def planned(self, plan: Plan, dataset: Dataset, runs: list[Run]) -> None:
+    def planned(self, plan: Plan, dataset: Dataset, runs: list[Run], runs_per_gpu: int) -> None:
         """`runs` are those that need a device."""
 
     def scored(self, ap_by_kind: dict[str, str]) -> None: ...

@@ -3,6 +3,7 @@
 It stays for further runs, because importing torch and MMDetection takes seconds.
 """
 
+import json
 import os
 import queue
 import signal
@@ -11,6 +12,7 @@ import threading
 import traceback
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,6 +23,15 @@ from noisekit.sweep.plan import load_plan
 from noisekit.sweep.run.attempt import Context
 from noisekit.sweep.run.execute import execute
 from noisekit.sweep.run_folder import Failure, RunFolder
+
+
+class Settings(NamedTuple):
+    """The parts of a `Context` that all of a pool's workers share."""
+
+    checkpoint_seconds: float
+    job: str | None = None
+    retries: int = 0
+    needs_gpu: bool = False
 
 
 class Update(msgspec.Struct, tag=True):
@@ -48,11 +59,9 @@ class _Channel(Progress):
         self.send(Update(phase, done, total))
 
 
-def main(store_uri: str, plan_key: str, scratch: str, threads: str, checkpoint_seconds: str) -> None:
+def main(store_uri: str, plan_key: str, scratch: str, threads: str, settings: str) -> None:
     channel = _Channel()
-    context = Context(
-        scratch=Path(scratch), threads=int(threads), checkpoint_seconds=float(checkpoint_seconds), progress=channel
-    )
+    context = Context(scratch=Path(scratch), threads=int(threads), progress=channel, **json.loads(settings))
     context.stop.listen()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})  # the pool blocks it until there is a handler
     digests: queue.SimpleQueue[str] = queue.SimpleQueue()

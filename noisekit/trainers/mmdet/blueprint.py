@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from noisekit.trainers.mmdet.configs import Config, from_json, nodes, require_inert
 
 MaskForm = Literal["polygons", "bitmaps"]
+FULL_SIZE = (1333, 800)  # stands in for the size of a config that states none
 
 
 class _Parts(BaseModel):

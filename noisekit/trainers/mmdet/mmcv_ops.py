@@ -1,4 +1,4 @@
-"""torchvision's NMS, RoIAlign and focal loss, with the signatures of mmcv's compiled module. Loaded as `mmcv._ext`."""
+"""Stand-ins for NMS, RoIAlign, focal loss and deformable attention in mmcv's compiled module, `mmcv._ext`."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -58,6 +58,33 @@ def sigmoid_focal_loss_backward(logits: Tensor, labels: Tensor, weight: Tensor, 
         leaf = logits.detach().requires_grad_()
         loss = _focal_loss(leaf, labels, weight, **options).sum()
         (gradient,) = torch.autograd.grad(loss, leaf)
+        output.copy_(gradient)
+
+
+def ms_deform_attn_forward(
+    value: Tensor, shapes: Tensor, _starts: Tensor, locations: Tensor, weights: Tensor, im2col_step: int
+) -> Tensor:
+    """mmcv has it in plain PyTorch too, and takes that only on a CPU."""
+    from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+
+    return multi_scale_deformable_attn_pytorch(value, shapes.tolist(), locations, weights)
+
+
+def ms_deform_attn_backward(
+    value: Tensor,
+    shapes: Tensor,
+    starts: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    grad: Tensor,
+    *outputs: Tensor,
+    im2col_step: int,
+) -> None:
+    with torch.enable_grad():
+        value, locations, weights = (tensor.detach().requires_grad_() for tensor in (value, locations, weights))
+        attended = ms_deform_attn_forward(value, shapes, starts, locations, weights, im2col_step)
+        gradients = torch.autograd.grad(attended, [value, locations, weights], grad)
+    for output, gradient in zip(outputs, gradients, strict=True):
         output.copy_(gradient)
 
 

@@ -12,20 +12,20 @@ from mmengine import ConfigDict, MMLogger
 from noisekit.trainers import Precision, convnext
 from noisekit.trainers.mmdet.configs import Config, from_json, nodes
 from noisekit.trainers.mmdet.fast.conv import CpuConv
+from noisekit.trainers.mmdet.fast.group_norm import GroupNorm
 from noisekit.trainers.mmdet.fast.mask_head import MaskHead
-from noisekit.trainers.mmdet.fast.overlaps import Assigner
+from noisekit.trainers.mmdet.fast.rcnn.coverage import covers
+from noisekit.trainers.mmdet.fast.rcnn.rpn_head import BatchedRPNHead
 from noisekit.trainers.mmdet.fast.resnet import FoldedResNet
 from noisekit.trainers.mmdet.fast.roi_align import RoIAlign, RowFPN
-from noisekit.trainers.mmdet.fast.rpn_head import SparseRPNHead
 from noisekit.trainers.mmdet.precision import with_bf16
 
 SUBCLASSES: dict[str, type] = {
     "ResNet": FoldedResNet,
     "FPN": RowFPN,
-    "RPNHead": SparseRPNHead,
     "RoIAlign": RoIAlign,
     "FCNMaskHead": MaskHead,
-    "MaxIoUAssigner": Assigner,
+    "GN": GroupNorm,
 }
 TAKE_CONV_CFG = {"ResNet", "FPN", "FCNMaskHead", "Shared4Conv1FCBBoxHead"}
 
@@ -35,6 +35,9 @@ MODELS.register_module(module=convnext.ConvNeXt)
 def with_subclasses(config: Config) -> Config:
     """A config in which noisekit's subclasses stand in for the stock modules."""
     config = copy.deepcopy(config)
+    if covers(config):
+        config["rpn_head"]["type"] = BatchedRPNHead
+        config["data_preprocessor"]["non_blocking"] = True
     for node in nodes(config):
         if node.get("type") in TAKE_CONV_CFG and not (node.get("conv_cfg") or node.get("dcn")):
             node["conv_cfg"] = {"type": CpuConv}
@@ -59,6 +62,8 @@ def build_model(config: Config, precision: Precision, device: torch.device) -> A
     if precision == "fp32":
         return build_stock(config).to(device)
     model = build_stock(with_bf16(config)).to(device)
+    if device.type == "cuda" and any(isinstance(module, torch.nn.GroupNorm) for module in model.modules()):
+        return model  # CUDA's GroupNorm takes only channels-first, so each would copy its map twice
     # Only with bf16: in fp32 on AVX2, channels-last makes a full-size step a third slower.
     return torch.nn.Module.to(model, memory_format=torch.channels_last)
 

@@ -54,7 +54,7 @@ RECIPES = {
         epochs=73,
         drops=(65, 71),
         score_epoch=66,
-        curve_points=73,
+        curve_points=25,
     ),
     "tiny-cascade": _blueprint(
         architectures.cascade(architectures.mask_rcnn_r18()),

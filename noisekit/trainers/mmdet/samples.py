@@ -2,17 +2,18 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import Compose
 from mmdet.structures.bbox import HorizontalBoxes
 from mmdet.structures.mask import PolygonMasks
 from mmdet.utils import register_all_modules
-from mmengine.dataset import pseudo_collate
+from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
 from noisekit.data.annotations import ImageInfo, corners
@@ -110,7 +111,7 @@ class Samples(Dataset[Any]):
         return sample
 
     def _read(self, index: int) -> dict[str, Any]:
-        pixels = np.ascontiguousarray(self.images[index].pixels()[..., ::-1])  # MMDetection starts from BGR
+        pixels = cv2.cvtColor(self.images[index].pixels(), cv2.COLOR_RGB2BGR)  # MMDetection starts from BGR
         rows = np.arange(self.starts[index], self.starts[index + 1])
         sample = {
             "img": pixels,
@@ -129,8 +130,15 @@ class Samples(Dataset[Any]):
             sample["gt_masks"] = polygons.to_bitmap() if self.mask_form == "bitmaps" else polygons
         return sample
 
-    def batches(self, order: Iterable[list[Ticket]], device: torch.device) -> Iterator[Any]:
-        return loaders.batches(self, order, pseudo_collate, loaders.count_for(device))
+    def batches(
+        self, order: Iterable[list[Ticket]], collate: Callable[..., Any], device: torch.device
+    ) -> Iterator[Any]:
+        return loaders.batches(self, order, collate, loaders.count_for(device))
+
+
+def has_outline(rings: list[NDArray[Any]]) -> bool:
+    """Whether an object's rings are more than POINT_RING, wherever a pipeline has moved that."""
+    return len(rings) > 1 or bool(np.ptp(rings[0].reshape(-1, 2), axis=0).any())
 
 
 def _mixes(transform: Any) -> bool:

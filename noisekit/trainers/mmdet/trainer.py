@@ -10,9 +10,8 @@ from noisekit.data.image_files import Split
 from noisekit.progress import Progress
 from noisekit.trainers import Precision
 from noisekit.trainers.contract import Checkpoints, Control, Outline, Task, Trained, Trainer
-from noisekit.trainers.mmdet.blueprint import Recipe
+from noisekit.trainers.mmdet.blueprint import FULL_SIZE, Recipe
 
-FULL_SIZE = (1333, 800)
 BYTES_A_PROCESS = 1.5e9
 BYTES_A_PIXEL = 3000  # of a batch, in fp32
 PARTS_IN_WORDS = {
@@ -30,7 +29,7 @@ class MMDetTrainer(Trainer):
     recipe: Recipe
 
     name = "mmdet"
-    version = 1
+    version = 2
 
     @classmethod
     def from_stored(cls, recipe: dict[str, Any]) -> Self:

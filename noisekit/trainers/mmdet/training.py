@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from mmengine import MessageHub
-from mmengine.optim import build_optim_wrapper
+from torch import Tensor
 
 from noisekit import evaluate
 from noisekit.data.image_files import Split
@@ -18,15 +19,19 @@ from noisekit.trainers import checkpoint
 from noisekit.trainers.contract import Task
 from noisekit.trainers.device import current_device
 from noisekit.trainers.loop import Pause, Training
+from noisekit.trainers.memory import with_room
 from noisekit.trainers.mmdet.blueprint import Recipe
-from noisekit.trainers.mmdet.configs import from_json
 from noisekit.trainers.mmdet.model import build_model, load_backbone
+from noisekit.trainers.mmdet.optimizer import build_optimizer
 from noisekit.trainers.mmdet.predict import predict
 from noisekit.trainers.mmdet.samples import Samples, batch_order
 from noisekit.trainers.mmdet.schedule import Schedule
+from noisekit.trainers.mmdet.steps import StockStep, step_for
 from noisekit.trainers.seeds import reseed, seed_for
 
-TRAIN_IMAGES_SCORED = 2000  # for the curve on training labels; scoring them all would add a third to an epoch
+# For a point on the curves of AP by epoch, which only show how training goes.
+MOST_IMAGES_SCORED = {"train": 300, "val": 600}
+STEPS_UNREAD = 16  # on a GPU, where reading a loss is a wait
 
 
 class DetectorTraining(Training):
@@ -38,9 +43,18 @@ class DetectorTraining(Training):
         self.model.train()  # this is also what freezes the backbone's early stages and norms
         if task.starting_weights:
             load_backbone(self.model, task.starting_weights)
-        self.optim_wrapper = build_optim_wrapper(self.model, {"type": "OptimWrapper"} | from_json(recipe.optim_wrapper))
+        self.forward = step_for(self.model, recipe)
+        is_stock = isinstance(self.forward, StockStep)
+        self.optim_wrapper = build_optimizer(self.model, recipe.optim_wrapper, fused=not is_stock)
         self.schedule = Schedule(recipe, self.optim_wrapper)
         super().__init__(self.model, self.optim_wrapper.optimizer, recipe.steps)
+        self.unread: dict[int, dict[str, Tensor]] = {}  # the losses that `history` lacks, by step
+        # A stock step waits anyway, and may fail in other ways once its weights are not finite.
+        self.most_unread = 1 if is_stock or current_device().type == "cpu" else STEPS_UNREAD
+
+    def to_checkpoint(self) -> bytes:
+        self._read_losses()
+        return super().to_checkpoint()
 
     def restore(self, data: bytes) -> None:
         super().restore(data)
@@ -52,47 +66,72 @@ class DetectorTraining(Training):
         first_step = self.history.step
         order = batch_order(self.task.train.labels.images, self.recipe.batch_size, self.task.seed, first_step)
         samples = Samples(self.task.train, self.recipe.train_pipeline, self.recipe.masks)
-        return samples.batches(islice(order, self.steps - first_step), current_device())
+        return samples.batches(islice(order, self.steps - first_step), self.forward.collate, current_device())
 
     def step(self) -> None:
         self.learn_from(next(self._batches))
 
     def learn_from(self, batch: Any) -> None:
         history = self.history
-        reseed(seed_for(self.task.seed, "step", history.step))
         epoch = history.step // self.recipe.schedule_epoch
         MessageHub.get_current_instance().update_info_dict({"iter": history.step, "epoch": epoch})  # some models ask
         if not self.model.training:
             self.model.train()
+        losses = with_room(lambda: self._backward(batch))
+        self.optim_wrapper.step()
+        self.optim_wrapper.zero_grad()
 
-        inputs = self.model.data_preprocessor(batch, training=True)
-        loss, parts = self.model.parse_losses(self.model(**inputs, mode="loss"))
-        losses = {name: value.item() for name, value in parts.items() if "loss" in name}
-        if not math.isfinite(losses["loss"]):
-            raise DivergedError(
-                f"Training diverged: the loss at step {history.step + 1} is {losses['loss']}. "
-                "Lower recipe.learning_rate."
-            )
-        self.optim_wrapper.update_params(loss)
-
-        history.record(losses, self.steps)
+        history.step += 1
+        self.unread[history.step] = losses
+        if len(self.unread) >= self.most_unread:
+            self._read_losses()
         self.schedule.advance_to(history.step)
         if history.step == self.recipe.kept_step:
             self.kept = checkpoint.copy_weights(self.model)
+
+    def _backward(self, batch: Any) -> dict[str, Tensor]:
+        reseed(seed_for(self.task.seed, "step", self.history.step))
+        parts = self.forward.losses(batch)
+        loss = torch.stack(list(parts.values())).sum()
+        try:
+            loss.backward()
+        except torch.OutOfMemoryError:
+            self.optim_wrapper.zero_grad()
+            raise
+        return {name: value.detach() for name, value in ({"loss": loss} | parts).items()}
+
+    def _read_losses(self) -> None:
+        """In one copy. Nothing is saved or scored before this, so a training that has diverged leaves nothing."""
+        if not self.unread:
+            return
+        tensors = [value for losses in self.unread.values() for value in losses.values()]
+        values = iter(torch.stack(tensors).tolist())
+        for step, names in self.unread.items():
+            losses = {name: next(values) for name in names}
+            if not math.isfinite(losses["loss"]):
+                raise DivergedError(
+                    f"Training diverged: the loss at step {step} is {losses['loss']}. Lower recipe.learning_rate."
+                )
+            self.history.record(step, losses, self.steps)
+        self.unread.clear()
 
     def between_steps(self, pause: Pause) -> None:
         """Score against the noised train and validation labels, which is all that a trainer could see."""
         if not self._is_score_due():
             return
+        self._read_losses()
+        train = self.task.train
+        val = self.task.val
         splits = {}
         if self.recipe.score_every:
-            splits["train"] = self._some_training_images()
-        if self.task.val:
-            splits["val"] = self.task.val
+            splits["train"] = _thinned(train, min(MOST_IMAGES_SCORED["train"], len((val or train).images)))
+        if val:
+            splits["val"] = _thinned(val, MOST_IMAGES_SCORED["val"])
         # All at once, so that a training which is stopped halfway scores both again.
         self.history.scores += [self._score(name, split, pause) for name, split in splits.items()]
 
     def finish(self, pause: Pause) -> bytes:
+        self._read_losses()
         if not all(value.isfinite().all() for value in self.kept.values()):
             raise DivergedError(f"Training diverged: the weights after step {self.recipe.kept_step} are not finite.")
         return safetensors.torch.save(self.kept)
@@ -114,9 +153,8 @@ class DetectorTraining(Training):
             row[kind] = kind_scores["AP"] if kind_scores and is_learnt else None
         return row
 
-    def _some_training_images(self) -> Split:
-        """No more than there are validation images."""
-        train = self.task.train
-        most = min(TRAIN_IMAGES_SCORED, len((self.task.val or train).images))
-        stride = math.ceil(len(train.images) / most)
-        return train.with_images(np.arange(len(train.images)) % stride == 0)
+
+def _thinned(split: Split, most: int) -> Split:
+    """Evenly, and always to the same images."""
+    stride = math.ceil(len(split.images) / most)
+    return split.with_images(np.arange(len(split.images)) % stride == 0)

@@ -73,6 +73,8 @@ spec:
       - bf16
       - --max-seeds
       - '{{workflow.parameters.max-seeds}}'
+      - --runs-per-gpu
+      - '1'
       - --
       - '{{workflow.parameters.sweep}}'
       command:
@@ -147,6 +149,7 @@ spec:
       - '{{workflow.uid}}'
       - --retries
       - '{{retries}}'
+      - --needs-gpu
       command:
       - noisekit
       - step

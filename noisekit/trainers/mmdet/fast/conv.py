@@ -8,7 +8,8 @@ from noisekit.trainers.mmdet.fast import winograd
 from noisekit.trainers.mmdet.fast.rows import as_rows, patches
 
 # Below these, Winograd's transforms cost more than they save.
-WINOGRAD_CHANNELS = 128
+WINOGRAD_CHANNELS = 128  # or half as many, on a map that stays in the cache
+CACHED_POSITIONS = 8192
 WINOGRAD_POSITIONS = 1000
 WINOGRAD_POSITIONS_A_CHANNEL = 3
 
@@ -29,9 +30,7 @@ class CpuConv(nn.Conv2d):
             return _linear_on_rows(as_rows(strided), weight, bias, strided.shape)
         if is_3x3 and positions <= self.out_channels:
             # On so small a map, the library spends longer repacking the weights than using them.
-            image, y, x = torch.cartesian_prod(torch.arange(batch), torch.arange(height), torch.arange(width)).T
-            rows = patches(input, image, y * self.stride[0], x * self.stride[1])
-            return _linear_on_rows(rows, weight, bias, strided.shape)
+            return _linear_on_rows(patches(input, self.stride), weight, bias, strided.shape)
         if is_3x3 and self.stride == (1, 1) and self._repays_winograd(positions):
             return winograd.conv3x3(input, weight, bias)
         # Channels-last is quicker forwards, and several times slower for the weights' gradient.
@@ -41,7 +40,8 @@ class CpuConv(nn.Conv2d):
 
     def _repays_winograd(self, positions: int) -> bool:
         narrow, wide = sorted((self.in_channels, self.out_channels))
-        return narrow >= WINOGRAD_CHANNELS and positions >= max(WINOGRAD_POSITIONS, WINOGRAD_POSITIONS_A_CHANNEL * wide)
+        least_channels = WINOGRAD_CHANNELS // 2 if positions <= CACHED_POSITIONS else WINOGRAD_CHANNELS
+        return narrow >= least_channels and positions >= max(WINOGRAD_POSITIONS, WINOGRAD_POSITIONS_A_CHANNEL * wide)
 
 
 def _linear_on_rows(rows: Tensor, weight: Tensor, bias: Tensor | None, shape: torch.Size) -> Tensor:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet.models import FCNMaskHead
-from mmdet.structures.mask import PolygonMasks
 from numpy.typing import NDArray
 from torch import Tensor
 
 from noisekit.data import masks
 from noisekit.trainers.mmdet.fast.rows import as_rows
+from noisekit.trainers.mmdet.samples import has_outline
 
 
 class MaskHead(FCNMaskHead):
@@ -31,17 +31,6 @@ class MaskHead(FCNMaskHead):
         logits = F.linear(hidden, self.conv_logits.weight.flatten(1), self.conv_logits.bias)
         patches = logits.view(count, height, width, scale, scale, -1).transpose(2, 3)
         return patches.reshape(count, height * scale, width * scale, -1).permute(0, 3, 1, 2)
-
-    def get_targets(self, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any) -> Tensor:
-        """The stock targets, without the objects that the stock code builds for each RoI."""
-        side = rcnn_train_cfg.mask_size
-        if not (isinstance(side, int) and isinstance(batch_gt_instances[0].masks, PolygonMasks)):
-            return super().get_targets(sampling_results, batch_gt_instances, rcnn_train_cfg)
-        rles = []
-        for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True):
-            rles += _drawn_in_rois(truth.masks, sampled, side)
-        targets = masks.decode(rles).transpose(2, 0, 1) if rles else np.zeros((0, side, side), np.uint8)
-        return torch.from_numpy(np.ascontiguousarray(targets)).to(sampling_results[0].pos_priors.device).float()
 
     def loss_and_target(
         self, mask_preds: Tensor, sampling_results: list[Any], batch_gt_instances: list[Any], rcnn_train_cfg: Any
@@ -79,7 +68,7 @@ class MaskHead(FCNMaskHead):
         bboxes /= bboxes.new_tensor(img_meta["scale_factor"]).repeat(2)  # in place, as the caller relies on
         if activate_map:  # they are probabilities already
             mask_preds = torch.as_tensor(mask_preds, device=bboxes.device)
-        grids = mask_preds[torch.arange(len(labels)), self._channels(labels)]
+        grids = mask_preds[torch.arange(len(labels), device=labels.device), self._channels(labels)]
         if not activate_map:
             grids = grids.sigmoid()
         height, width = img_meta["ori_shape"][:2]
@@ -91,19 +80,6 @@ class MaskHead(FCNMaskHead):
     def _channels(self, labels: Tensor) -> Tensor:
         """Which of the head's outputs is each object's mask."""
         return torch.zeros_like(labels) if self.class_agnostic else labels
-
-
-def _drawn_in_rois(outlines: PolygonMasks, sampled: Any, side: int) -> list[masks.Rle]:
-    """For each positive RoI of an image, its object's mask within it, at `side` × `side`."""
-    limits = np.array([outlines.width, outlines.height] * 2, np.float32)
-    rois = sampled.pos_priors.cpu().numpy().clip(0, limits)
-    origins = rois[:, :2]
-    scales = side / np.maximum(rois[:, 2:] - origins, 1)
-    rles = []
-    for origin, scale, assigned in zip(origins, scales, sampled.pos_assigned_gt_inds.tolist(), strict=True):
-        rings = [((ring.reshape(-1, 2) - origin) * scale).ravel().tolist() for ring in outlines.masks[assigned]]
-        rles.append(masks.draw(rings, side, side))
-    return rles
 
 
 def _pasted(grid: NDArray[np.float32], box: list[float], threshold: float, width: int, height: int) -> masks.Rle:
@@ -131,5 +107,4 @@ def _has_mask(outlines: Any) -> Tensor:
     """`Samples` stands a single point in for a missing mask."""
     if isinstance(outlines.masks, np.ndarray):
         return torch.from_numpy(outlines.masks.any(axis=(1, 2)))
-    has_extent = [len(rings) > 1 or np.ptp(rings[0].reshape(-1, 2), axis=0).any() for rings in outlines.masks]
-    return torch.tensor(has_extent, dtype=torch.bool)
+    return torch.tensor(list(map(has_outline, outlines.masks)), dtype=torch.bool)

@@ -27,8 +27,10 @@ class RoIAlign(ops.RoIAlign):
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
         has_usual_options = self.aligned and self.pool_mode == "avg" and not self.sampling_ratio
-        if not (features.is_cpu and len(rois) and has_usual_options):
+        if not (len(rois) and has_usual_options):
             return super().forward(features, rois)
+        if not features.is_cpu:  # without the buffers and copies of mmcv's interface
+            return torch.ops.torchvision.roi_align(features, rois, self.spatial_scale, *self.output_size, 0, True)
         _, channels, height, width = features.shape
         image = rois[:, 0, None, None].int()
         left, top, right, bottom = (rois[:, 1:] * self.spatial_scale - 0.5).T

@@ -5,6 +5,7 @@ one matrix product on tiles of rows, and the result is within about 1e-5 of the 
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -43,6 +44,7 @@ _KERNEL = _both_axes(
 _OUTPUT = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 
+@lru_cache(16)
 def _tiles(shape: torch.Size, margin: int) -> Tensor:
     """(position in a tile, tile): the row that it reads. Outside the map, that is one past the last."""
     batch, _, height, width = shape
