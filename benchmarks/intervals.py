@@ -46,12 +46,12 @@ def run(folder: Path) -> Iterator[Row]:
     awkward = list(AWKWARD_SHAPES.values())
     unseen = list(UNSEEN_SHAPES.values())
     yield from _rows(fit_coverage, _settings(shapes, LEVELS))
-    yield from _rows(tolerance_coverage, _settings(shapes + awkward, LEVELS))
+    yield from _rows(tolerance_coverage, _settings(shapes, LEVELS))
     yield from _rows(tolerance_coverage, _settings(unseen, LEVELS), ", unseen shapes")
     yield from _rows(forecast_coverage, _settings(shapes + unseen, [3, 5, 11], seeds=(1, 2, 3, 5)))
-    for quantity, shares in _shares(forecast_coverage, _settings(awkward, [3, 5, 11], seeds=(1, 2, 3, 5))).items():
-        yield Row(f"{quantity}, awkward", _described(shares))
-    yield from _pooled_rows(_settings(shapes, LEVELS))
+    yield from _unheld_rows(tolerance_coverage, _settings(awkward, LEVELS), ", awkward")
+    yield from _unheld_rows(forecast_coverage, _settings(awkward, [3, 5, 11], seeds=(1, 2, 3, 5)), ", awkward")
+    yield from _unheld_rows(_pooled_coverage, _settings(shapes, LEVELS))
     for name, family in SHAPES.items():
         yield from _width_rows(name, family.values())
 
@@ -140,10 +140,10 @@ def forecast_coverage(setting: Setting, random: np.random.Generator, sweeps: int
     return shares
 
 
-def _pooled_rows(settings: Iterable[Setting]) -> Iterator[Row]:
-    """The paper's formula has no floor: it is kept as it is, and shown only beside the paper's figures."""
-    for quantity, shares in _shares(_pooled_coverage, settings).items():
-        yield Row(quantity, _described(shares))
+def _unheld_rows(coverage: Coverage, settings: Iterable[Setting], suffix: str = "") -> Iterator[Row]:
+    """Without a floor, for what docs/method.md gives as a limit of the method."""
+    for quantity, shares in _shares(coverage, settings).items():
+        yield Row(quantity + suffix, _described(shares))
 
 
 def _pooled_coverage(setting: Setting, random: np.random.Generator, sweeps: int) -> dict[str, float]:

@@ -104,7 +104,9 @@ def _step(
 
 def _plan(settings: Settings) -> Container:
     arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
-    arguments += ["--runs-per-gpu", str(settings.runs_per_gpu), "--", "{{workflow.parameters.sweep}}"]
+    if settings.runs_per_gpu > 1:
+        arguments += ["--runs-per-gpu", str(settings.runs_per_gpu)]
+    arguments += ["--", "{{workflow.parameters.sweep}}"]
     outputs = _outputs({"plan": "", "prepare": "[]", "runs": "[]", "storage": "1Gi"})
     return _step(settings, "plan", arguments, outputs=outputs)
 

@@ -16,10 +16,9 @@ FEWEST_LEVELS_FOR_AN_S = 4  # three points on an S-shaped curve can lie on a lin
 BEND_AT_ENDS = 2.0  # AP leaves its peak as a parabola, and the first and last steps have only one neighbour to tell
 BEND_BETWEEN = 1.5
 BEND_BEFORE_A_FLOOR = 1.75  # a fall that is over within the first step has had less time to start flat
-HIDDEN_BEND = 3  # standard errors
-HIDDEN_CHANGE = 1  # standard errors
-FORECAST_FACTOR = 1.6  # see docs/forecast.md
-ONE_MODEL_FACTOR = 2.4  # one model cannot show how much more or less another seed's would lose
+HIDDEN_BEND = 1.5  # standard errors. More would cover a square root, and leave most straight curves no safe level.
+FORECAST_FACTOR = 1.5  # see docs/forecast.md
+ONE_MODEL_FACTOR = 2  # one model cannot show how much more or less another seed's would lose
 ANCHOR_REACH = 0.4  # the share of its level within which an anchor makes the forecast surer
 
 
@@ -70,12 +69,10 @@ def room_to_bend(curve: Curve) -> Room:
     else:
         earliest[..., 0, :] = np.maximum(earliest[..., 0, :], WAY ** _least_first_ratio(curve)[..., None])
 
-    # Luck may have made a change look small, and with it the room.
-    steps = np.diff(np.eye(len(curve.levels)), axis=0)
-    doubt = HIDDEN_CHANGE * np.sqrt(sum(curve.variances(steps)))
-    changes = [(np.diff(curve.means) + sign * doubt)[..., None] for sign in (-1, 1)]
-    shifts = [change * (share - WAY) for change in changes for share in (earliest, latest)]
-    return Room(below=_on_grid(-np.min(shifts, axis=0)), above=_on_grid(np.max(shifts, axis=0)))
+    changes = np.diff(curve.means)[..., None]
+    if_early = changes * (earliest - WAY)
+    if_late = changes * (latest - WAY)
+    return Room(below=_on_grid(-np.minimum(if_early, if_late)), above=_on_grid(np.maximum(if_early, if_late)))
 
 
 def _slope_ratios(curve: Curve) -> tuple[Floats, Floats]:

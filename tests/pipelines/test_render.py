@@ -49,6 +49,14 @@ def test_settings_reach_the_run_pods_and_come_back_from_the_template():
     )
 
 
+def test_a_gpu_pod_needs_its_gpu_and_a_core_for_each_run():
+    shared = templates(settings_of("runs_per_gpu=3", "cpu=6"))
+    assert "--needs-gpu" in shared["run"]["container"]["args"]
+    assert "--runs-per-gpu 3" in " ".join(shared["plan"]["container"]["args"])
+    with pytest.raises(InputError, match="a core each"):
+        settings_of("runs_per_gpu=3", "cpu=2")
+
+
 def test_without_gpus_nothing_asks_for_one_and_precision_is_fp32():
     found = templates(settings_of("gpus=none", "precision="))
     assert "gpu" not in json.dumps(found) and "fp32" in found["plan"]["container"]["args"]

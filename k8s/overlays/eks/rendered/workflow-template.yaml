@@ -73,8 +73,6 @@ spec:
       - bf16
       - --max-seeds
       - '{{workflow.parameters.max-seeds}}'
-      - --runs-per-gpu
-      - '1'
       - --
       - '{{workflow.parameters.sweep}}'
       command:
