@@ -18,7 +18,7 @@ BEND_BETWEEN = 1.5
 BEND_BEFORE_A_FLOOR = 1.75  # a fall that is over within the first step has had less time to start flat
 HIDDEN_BEND = 1.5  # standard errors. More would cover a square root, and leave most straight curves no safe level.
 FORECAST_FACTOR = 1.5  # see docs/forecast.md
-ONE_MODEL_FACTOR = 2  # one model cannot show how much more or less another seed's would lose
+ONE_MODEL_FACTOR = 2.5  # one model cannot show how much more or less another seed's would lose
 ANCHOR_REACH = 0.4  # the share of its level within which an anchor makes the forecast surer
 
 

@@ -139,9 +139,9 @@ def test_a_forecast_widens_the_interval():
 
 
 @pytest.mark.parametrize("clean", [0.08, 0.8])
-def test_one_models_forecast_is_good_to_a_factor_of_two_however_weak_the_model(clean):
+def test_one_models_forecast_is_good_to_a_fixed_factor_however_weak_the_model(clean):
     foreseen = forecast_tolerance([result(level, clean * (1 - 0.02 * level)) for level in np.arange(101) / 10], [0])
-    assert [foreseen.low, foreseen.level, foreseen.high] == pytest.approx([1.25, 2.5, 5], rel=0.02)
+    assert [foreseen.low, foreseen.level, foreseen.high] == pytest.approx([1, 2.5, 6.25], rel=0.02)
 
 
 def test_an_assumed_shape_between_anchors_narrows_nothing():

@@ -152,7 +152,7 @@ def test_a_builtin_sweep_departs_from_the_paper_only_by_the_data_that_it_is_give
     )
     plan, dataset = prepare(sweep, store, write=False)
     assert len(plan.runs) == runs
-    assert (plan.recipe.steps, plan.recipe.kept_step, plan.flat_recipe["score_every"]) == (73 * 4, epoch * 4, 4)
+    assert (plan.recipe.steps, plan.recipe.kept_step, plan.flat_recipe["score_every"]) == (73 * 4, epoch * 4, 12)
     assert [line[:9] for line in beside_agnew(Scorer(dataset, plan), {}).departures] == ["There are"] * 3
 
 

@@ -35,7 +35,7 @@ def test_the_full_recipes_are_mmdetections_own(name):
 def test_the_papers_batch_rate_and_scored_epoch():
     recipe, epoch = recipe_of("paper", images=19_946), 9973
     assert (recipe.batch_size, recipe.optim_wrapper["optimizer"]["lr"]) == (2, 0.02)
-    assert (recipe.kept_step, recipe.score_every) == (66 * epoch, epoch)
+    assert (recipe.kept_step, recipe.score_every) == (66 * epoch, 3 * epoch)
     assert recipe_of("paper", images=2400, score_epoch=65).kept_step == 65 * 1200
 
 
