@@ -34,8 +34,12 @@ class State(NamedTuple):
     step: int = 0
 
     @property
+    def needs_training(self) -> bool:
+        return self.needs in ("train", "resume")
+
+    @property
     def needs_device(self) -> bool:
-        return self.needs in ("train", "resume", "predict")
+        return self.needs_training or self.needs == "predict"
 
 
 class Record(msgspec.Struct):

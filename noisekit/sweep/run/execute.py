@@ -28,10 +28,11 @@ WEIGHTS = "weights.safetensors"
 
 def execute(folder: RunFolder, context: Context) -> Scores | None:
     """A refiner has no scores."""
-    require_compatible(folder.plan, trains=folder.state().needs in ("train", "resume"))
+    state = folder.state()
+    require_compatible(folder.plan, trains=state.needs_training)
     attempt = Attempt(folder, context)
     try:
-        return _execute(attempt)
+        return _execute(attempt, state)
     except StoppedError:
         raise
     except Exception as error:
@@ -40,10 +41,9 @@ def execute(folder: RunFolder, context: Context) -> Scores | None:
         raise
 
 
-def _execute(attempt: Attempt) -> Scores | None:
+def _execute(attempt: Attempt, state: State) -> Scores | None:
     folder = attempt.folder
     plan = folder.plan
-    state = folder.state()
     started = time.monotonic()
     if state.needs_device:
         _give_up_if_stalled(attempt, state)

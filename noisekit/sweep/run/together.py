@@ -42,7 +42,7 @@ def execute_together(store: Store, plan: Plan, runs: list[Run], context: Context
     threads = max(1, (context.threads or limits.asked_threads() or limits.cores()) // len(runs))
     slots = [pool.Slot(threads, gpus[number % len(gpus)] if gpus else None) for number in range(len(runs))]
     states = {run.label: RunFolder(store, plan, run).state() for run in runs}
-    steps_done = {label: state.step for label, state in states.items() if state.needs in ("train", "resume")}
+    steps_done = {label: state.step for label, state in states.items() if state.needs_training}
     progress = WithTotal(context.progress, steps_done, plan.recipe.steps)
     settings = Settings(context.checkpoint_seconds, context.job, context.retries, context.needs_gpu)
     return pool.run_all(store, plan, runs, slots, settings, progress)

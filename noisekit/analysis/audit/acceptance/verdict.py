@@ -1,6 +1,7 @@
 """Pass, fail or inconclusive: an audit against a sheet."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -36,18 +37,26 @@ class Verdict(msgspec.Struct, frozen=True):
     notes: list[str]
 
 
+class _Usual(NamedTuple):
+    """What a second reference pass measures."""
+
+    measures: list[Measure]
+    any_class: Tally | None  # its share of objects with any fault, for a class that it does not hold
+
+
 def judge(sheet: Sheet, delivery: Ledger, second: Ledger | None = None) -> Verdict:
     """`second` is another careful pass against the same reference. The limits are then on what exceeds its figures."""
     ledger = delivery.of_classes(sheet.classes)
     faults = _faults(ledger, sheet)
     images = len(np.unique(ledger.image))
-    checks = _checks(sheet, ledger, faults, second, images)
+    usual = None if second is None else _usual(second.of_classes(sheet.classes), sheet)
+    checks = _checks(sheet, ledger, faults, usual, images)
 
     failed = [check for check in checks if check.outcome == "fail"]
     undecided = [check for check in checks if check.outcome == "inconclusive"]
     reasons = reasons_for(failed or undecided) + list(_obstacles(sheet, delivery, ledger, images))
-    if second is not None:
-        reasons += _doubts_about(second.of_classes(sheet.classes), sheet)
+    if usual is not None:
+        reasons += _doubts_about(usual)
     outcome: Outcome = "pass"
     if failed:
         outcome = "fail"
@@ -72,11 +81,11 @@ def judge(sheet: Sheet, delivery: Ledger, second: Ledger | None = None) -> Verdi
     return Verdict(outcome, reasons, checks, account, by_class, notes)
 
 
-def _checks(sheet: Sheet, ledger: Ledger, faults: Faults, second: Ledger | None, images: int) -> list[Check]:
+def _checks(sheet: Sheet, ledger: Ledger, faults: Faults, usual: _Usual | None, images: int) -> list[Check]:
     overall = overall_measures(ledger, faults, sheet)
     by_class = class_measures(ledger, faults, sheet)
     measures = overall + by_class
-    normals = _normals(measures, sheet, second)
+    normals = _normals(measures, usual)
     checks = []
     for measure, normal in zip(measures, normals, strict=True):
         # Half of the risk of failing a good delivery goes to the few overall checks, and half to the many classes.
@@ -92,22 +101,23 @@ def _faults(ledger: Ledger, sheet: Sheet) -> Faults:
     return faults_of(ledger, sheet, with_masks=sheet.covers_masks or ledger.has_masks)
 
 
-def _normals(measures: list[Measure], sheet: Sheet, second: Ledger | None) -> list[Tally | None]:
-    """The second reference pass's tally for each measure. A bias has none, since the reference defines it."""
-    if second is None:
-        return [None] * len(measures)
-    second = second.of_classes(sheet.classes)
+def _usual(second: Ledger, sheet: Sheet) -> _Usual:
     faults = faults_of(second, sheet, with_masks=second.has_masks)
-    usual = overall_measures(second, faults, sheet) + class_measures(second, faults, sheet)
-    tallies = {measure.key: measure.tally for measure in usual if measure.name not in BIASES}
-    any_class = Tally.of(faults.any.astype(float), second.image)
-    return [tallies.get(measure.key, any_class if measure.class_name else None) for measure in measures]
+    measures = overall_measures(second, faults, sheet) + class_measures(second, faults, sheet)
+    return _Usual(measures, Tally.of(faults.any.astype(float), second.image))
 
 
-def _doubts_about(second: Ledger, sheet: Sheet) -> list[str]:
+def _normals(measures: list[Measure], usual: _Usual | None) -> list[Tally | None]:
+    """The second reference pass's tally for each measure. A bias has none, since the reference defines it."""
+    if usual is None:
+        return [None] * len(measures)
+    tallies = {measure.key: measure.tally for measure in usual.measures if measure.name not in BIASES}
+    return [tallies.get(measure.key, usual.any_class if measure.class_name else None) for measure in measures]
+
+
+def _doubts_about(usual: _Usual) -> list[str]:
     """What a second reference's bias is charged would be allowed to the delivery too."""
-    measures = overall_measures(second, faults_of(second, sheet, with_masks=second.has_masks), sheet)
-    biases = [measure for measure in measures if measure.name in BIASES]
+    biases = [measure for measure in usual.measures if measure.name in BIASES]
     checks = [check_of(measure, None, RISK / len(biases), enough_images=True) for measure in biases]
     failed = [check for check in checks if check.outcome == "fail"]
     if not failed:
