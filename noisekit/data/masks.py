@@ -40,9 +40,13 @@ def encode_patch(pixels: NDArray[np.bool_], x: int, y: int, width: int, height: 
     # An RLE runs down each column in turn. There is an empty pixel before the patch's columns, and one after them.
     flat = np.zeros(patch_width * height + 2, bool)
     flat[1:-1].reshape(patch_width, height)[:, y : y + patch_height] = pixels.T
-    run_ends = np.flatnonzero(flat[1:] != flat[:-1]) + x * height
+    return from_changes(np.flatnonzero(flat[1:] != flat[:-1]) + x * height, width, height)
+
+
+def from_changes(changes: Ints, width: int, height: int) -> Rle:
+    """A mask from the pixels that differ from the one before, counted down each column in turn. It starts empty."""
     pixel_count = width * height
-    runs = np.diff(np.concatenate([[0], run_ends[run_ends < pixel_count], [pixel_count]]))
+    runs = np.diff(np.concatenate([[0], changes[changes < pixel_count], [pixel_count]]))
     return compress(runs.tolist(), height, width)
 
 

@@ -46,7 +46,7 @@ def padded_truth(objects):
 
 
 def stock_assigned(assigner, boxes, objects):
-    truth = InstanceData(bboxes=objects, labels=torch.zeros(len(objects), dtype=torch.long))
+    truth = InstanceData(bboxes=objects, labels=torch.zeros(len(objects), dtype=torch.long, device=objects.device))
     return assigner.assign(InstanceData(priors=boxes), truth).gt_inds
 
 

@@ -73,6 +73,7 @@ def test_images_without_masks_or_objects_teach_no_masks(shapes, lacking):
     split = replace(shapes, labels=bare if lacking == "masks" else labels.take(np.zeros(len(labels), bool)))
     training = DetectorTraining(recipe_of("tiny", image_size=64), Task(0, "fp32", split))
     training.learn_from(first_batch(training))
+    training.finish(pause=None)  # a GPU's losses are read late
     (losses,) = training.history.losses
     assert losses["loss_mask"] == 0 < losses["loss_cls"]
 

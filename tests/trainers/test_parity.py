@@ -16,7 +16,7 @@ from noisekit.data.annotations import ImageInfo
 from noisekit.data.image_files import PackedImage, Split
 from noisekit.trainers.mmdet import predict
 from noisekit.trainers.mmdet.configs import merged
-from noisekit.trainers.mmdet.fast import winograd
+from noisekit.trainers.mmdet.fast import mask_head, pasting, winograd
 from noisekit.trainers.mmdet.fast.conv import CpuConv
 from noisekit.trainers.mmdet.fast.roi_align import RoIAlign
 from noisekit.trainers.mmdet.model import build_model
@@ -126,13 +126,17 @@ def test_group_norm_in_bf16_is_the_stock_one_but_for_rounding(monkeypatch):
     assert_near(ours, torch.group_norm(features.float(), 32, norm.weight, norm.bias), 0.01)
 
 
-def test_pasted_masks_are_the_stock_ones():
+@pytest.mark.parametrize("at_once", [None, 7, 30], ids=["as the device likes", "in groups", "all together"])
+def test_pasted_masks_are_the_stock_ones(monkeypatch, at_once):
+    if at_once:
+        monkeypatch.setattr(mask_head, "pasted_singly", pasting.pasted_together)
+        monkeypatch.setattr(pasting, "GPU_PIXELS", at_once * 120 * 100)
     stock, ours = twins(recipe_of("tiny").model)
     corner = torch.rand(30, 2) * 40
     boxes = torch.cat([corner, (corner + torch.rand(30, 2) * 40).minimum(torch.tensor([50, 60]))], dim=1)
     boxes[0] = torch.tensor([0, 0, 50, 60])
     logits, labels = 4 * torch.randn(30, 3, 28, 28, device=DEVICE), torch.randint(3, (30,), device=DEVICE)
-    logits[0] = 9
+    logits[0], logits[6], logits[-1] = 9, -9, -9
     meta, own_boxes = {"scale_factor": (0.5, 0.5), "ori_shape": (120, 100)}, [boxes.to(DEVICE, copy=True) for _ in "ab"]
     expected, rles = (
         model.roi_head.mask_head._predict_by_feat_single(logits, own, labels, meta, model.test_cfg.rcnn, rescale=True)

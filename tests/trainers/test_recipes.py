@@ -59,6 +59,7 @@ def test_the_full_models_take_real_steps(shapes, name, millions):
     moved = {key for key, value in training.model.named_parameters() if not torch.equal(value, before[key])}
     assert {"backbone.layer4.0.conv1.weight", "rpn_head.rpn_cls.bias", "roi_head.mask_head.conv_logits.bias"} <= moved
     assert ("backbone.conv1.weight" in moved) == (name == "paper")
+    training.finish(pause=None)  # a GPU's losses are read late
     assert training.history.losses[-1]["loss"] < training.history.losses[0]["loss"]
 
 
@@ -71,5 +72,6 @@ def test_the_full_cascade_takes_a_real_step_on_boxes(shapes):
     training = DetectorTraining(recipe, Task(0, "fp32", shapes, starting_weights=backbones.download(recipe.backbone)))
     before = next(training.model.backbone.parameters()).clone()
     training.learn_from(first_batch(training))
+    training.finish(pause=None)
     assert {"s0.loss_cls", "s2.loss_bbox"} <= set(training.history.losses[0])
     assert not torch.equal(next(training.model.backbone.parameters()), before)

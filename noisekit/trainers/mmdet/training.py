@@ -77,7 +77,7 @@ class DetectorTraining(Training):
         MessageHub.get_current_instance().update_info_dict({"iter": history.step, "epoch": epoch})  # some models ask
         if not self.model.training:
             self.model.train()
-        losses = with_room(lambda: self._backward(batch))
+        losses = with_room(lambda: self._backward(batch), lambda: self.forward.release(for_good=True))
         self.optim_wrapper.step()
         self.optim_wrapper.zero_grad()
 
@@ -120,6 +120,7 @@ class DetectorTraining(Training):
         if not self._is_score_due():
             return
         self._read_losses()
+        self.forward.release(for_good=False)
         train = self.task.train
         val = self.task.val
         splits = {}

@@ -1,16 +1,14 @@
 """Mask R-CNN's mask head, for labels that may lack a mask and for results that are wanted as RLE."""
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet.models import FCNMaskHead
-from numpy.typing import NDArray
 from torch import Tensor
 
-from noisekit.data import masks
+from noisekit.trainers.mmdet.fast.pasting import pasted_singly, pasted_together
 from noisekit.trainers.mmdet.fast.rows import as_rows
 from noisekit.trainers.mmdet.samples import has_outline
 
@@ -72,35 +70,12 @@ class MaskHead(FCNMaskHead):
         if not activate_map:
             grids = grids.sigmoid()
         height, width = img_meta["ori_shape"][:2]
-        return [
-            _pasted(grid, box, rcnn_test_cfg.mask_thr_binary, width, height)
-            for grid, box in zip(grids.cpu().numpy(), bboxes.tolist(), strict=True)
-        ]
+        paste = pasted_singly if grids.is_cpu else pasted_together
+        return paste(grids, bboxes, rcnn_test_cfg.mask_thr_binary, width, height)
 
     def _channels(self, labels: Tensor) -> Tensor:
         """Which of the head's outputs is each object's mask."""
         return torch.zeros_like(labels) if self.class_agnostic else labels
-
-
-def _pasted(grid: NDArray[np.float32], box: list[float], threshold: float, width: int, height: int) -> masks.Rle:
-    """A grid of probabilities, stretched over its box in an image."""
-    left, top, right, bottom = box
-    y, row_weights = _stretch(top, bottom, grid.shape[0], height)
-    x, column_weights = _stretch(left, right, grid.shape[1], width)
-    probabilities = (column_weights @ (row_weights @ grid).T).T
-    return masks.encode_patch(probabilities >= threshold, x, y, width, height)
-
-
-def _stretch(start: float, end: float, cells: int, limit: int) -> tuple[int, NDArray[np.float32]]:
-    """Along one axis: the first pixel of a box, and (pixel, cell) bilinear weights on the cells of its mask."""
-    if not end > start:
-        return 0, np.zeros((0, cells), np.float32)
-    first = min(max(math.floor(start), 0), limit)
-    last = min(max(math.ceil(end), 0), limit)
-    pixel_centres = np.arange(first, last, dtype=np.float32) + 0.5
-    in_cells = (pixel_centres - start) * (cells / (end - start)) - 0.5
-    distances = np.abs(in_cells[:, None] - np.arange(cells, dtype=np.float32))
-    return first, np.maximum(1 - distances, 0)
 
 
 def _has_mask(outlines: Any) -> Tensor:
