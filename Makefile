@@ -3,6 +3,7 @@
 PYTHON ?= python3
 SWEEP ?= demo
 OVERLAY ?= local
+OUT ?= model
 ARGS ?=
 
 BIN := .venv/bin
@@ -11,14 +12,16 @@ LIGHT := .venv/.light
 READY := .venv/.ready
 SETTINGS = k8s/overlays/$(OVERLAY)/cluster.yaml
 NAMESPACE ?= $(or $(shell sed -n 's/^namespace: *\([a-z0-9-]*\).*/\1/p' $(SETTINGS)),noisekit)
+EITHER = NOISEKIT_NAMESPACE=$(NAMESPACE) $(NOISEKIT)
 ENGINE ?= $(or $(notdir $(shell command -v docker || command -v podman || command -v buildah)),docker)
-TAG ?= $(shell $(BIN)/python images/tag.py)
+PLATFORM ?= $(shell $(NOISEKIT) render $(SETTINGS) --platform)
+TAG ?= $(shell $(BIN)/python images/tag.py $(PLATFORM))
 IMAGE ?= $(shell $(NOISEKIT) render $(SETTINGS) --tag $(TAG))
-export SWEEP CRON
+export SWEEP CRON OUT
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo run submit schedule status logs report image push cluster-up deploy s3-keys render \
-	test test-cluster test-installed test-image bench bench-gpu lint format pins
+.PHONY: help setup demo run submit schedule estimate status stop logs report list prune export \
+	image push cluster-up deploy s3-keys render test test-cluster test-installed test-image bench bench-gpu lint format pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,17 +49,31 @@ run: $(READY) ## Run SWEEP on this machine; ARGS adds options, here and below
 	$(NOISEKIT) run "$$SWEEP" $(ARGS)
 
 submit: $(LIGHT) ## Run SWEEP on the cluster
-status: $(LIGHT) ## Show how SWEEP is going there
 logs: $(LIGHT) ## Print its pods' logs
 report: $(LIGHT) ## Fetch its report
-submit status logs report:
+submit logs report:
 	@$(NOISEKIT) $@ "$$SWEEP" --namespace $(NAMESPACE) $(ARGS)
+
+# These find a sweep or a store on this machine too.
+estimate: $(if $(findstring --pod,$(ARGS)),$(LIGHT),$(READY)) ## Say what SWEEP will take here, or with ARGS=--pod there
+status: $(LIGHT) ## Show how SWEEP is going, here or there
+stop: $(LIGHT) ## End it, with its checkpoints saved
+estimate status stop:
+	@$(EITHER) $@ "$$SWEEP" $(ARGS)
+
+list: $(LIGHT) ## Show the store's sweeps
+prune: $(LIGHT) ## Show what no sweep refers to, or with ARGS=--yes delete it
+list prune:
+	@$(EITHER) $@ $(ARGS)
+
+export: $(READY) ## Write SWEEP's clean model into OUT, for stock MMDetection
+	@$(EITHER) export "$$SWEEP" "$$OUT" $(ARGS)
 
 schedule: $(LIGHT) ## Rerun SWEEP with one more seed at each CRON, by default weekly
 	@$(NOISEKIT) schedule "$$SWEEP" --namespace $(NAMESPACE) $(if $(CRON),--cron "$$CRON") $(ARGS)
 
-image: $(LIGHT) ## Build OVERLAY's image with docker, podman or buildah
-	$(ENGINE) build $(if $(filter buildah,$(ENGINE)),--layers) --file images/Dockerfile --tag $(IMAGE) $(ARGS) .
+image: $(LIGHT) ## Build OVERLAY's image, for its nodes' architecture, with docker, podman or buildah
+	$(ENGINE) build $(if $(filter buildah,$(ENGINE)),--layers) --platform $(PLATFORM) --file images/Dockerfile --tag $(IMAGE) $(ARGS) .
 
 push: image ## Push it to its registry, or load a localhost/ image into the kind cluster
 	images/push.sh $(ENGINE) $(IMAGE)
@@ -74,7 +91,7 @@ s3-keys: ## Print the local overlay's S3 keys, for: eval "$(make -s s3-keys)"
 render: $(LIGHT) ## Rewrite each overlay's rendered/ from its cluster.yaml
 	for overlay in k8s/overlays/*; do $(NOISEKIT) render $$overlay/cluster.yaml $$overlay/rendered $(ARGS) || exit; done
 
-test: $(READY) ## Run the tests, with real training and a real MinIO server
+test: $(READY) ## Run the tests, with real training and a real S3 server
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-cluster: $(READY) ## Test on a real API server, scheduler and Argo controller (Linux)

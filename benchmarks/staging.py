@@ -1,4 +1,4 @@
-"""Fetching a dataset's images from MinIO, through a proxy on loopback that delays each request."""
+"""Fetching a dataset's images from an S3 server, through a proxy on loopback that delays each request."""
 
 import asyncio
 import io
@@ -17,7 +17,8 @@ import PIL.Image
 from benchmarks.measure import Row, ratio
 from noisekit.datasets import shards
 from noisekit.storage.store import open_store
-from tests.support.minio import answers, free_port, minio_server, wait_for
+from tests.support.processes import answers, free_port, wait_for
+from tests.support.s3 import HEALTH, s3_server
 
 IMAGES = 20_000
 DELAY = 0.02  # seconds a request
@@ -53,7 +54,7 @@ def _slowed(endpoint: str) -> Iterator[str]:
     proxy.start()
     try:
         address = f"http://127.0.0.1:{port}"
-        wait_for(lambda: answers(f"{address}/minio/health/cluster"), "the proxy")
+        wait_for(lambda: answers(f"{address}{HEALTH}"), "the proxy")
         yield address
     finally:
         proxy.kill()
@@ -86,7 +87,7 @@ def run(folder: Path) -> Iterator[Row]:
     for name in ("images", "ours", "peer"):
         (folder / name).mkdir()
     _write_images(folder / "images")
-    with minio_server(folder) as environment:
+    with s3_server(folder) as environment:
         os.environ |= environment
         boto3.Session().client("s3").create_bucket(Bucket="bench")
         store = open_store("s3://bench")

@@ -2,7 +2,9 @@
 ARG BASE=docker.io/library/python:3.12.12-slim-bookworm
 FROM ${BASE}
 
+# GKE mounts the driver under /usr/local/nvidia, and leaves it to the image to look there.
 ENV PATH=/opt/noisekit/bin:$PATH \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
     HOME=/tmp \
     PYTHONUNBUFFERED=1 \
     PIP_NO_CACHE_DIR=1 \

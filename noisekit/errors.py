@@ -18,6 +18,10 @@ class GpuMemoryError(NoisekitError):
     """A GPU had too little free memory. It may pass, since other runs may share that GPU."""
 
 
+class BadDeviceError(NoisekitError):
+    """A scheduler gave a run a GPU that it cannot use. That is the machine's fault, and another may do better."""
+
+
 class InputError(NoisekitError):
     """The user's input is wrong, so a retry cannot help."""
 

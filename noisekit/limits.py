@@ -2,6 +2,8 @@
 
 import os
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+
 
 def cores() -> int:
     from joblib import cpu_count

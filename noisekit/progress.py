@@ -14,6 +14,9 @@ class Progress:
     def update(self, phase: Phase, done: int, total: int, run: str | None = None) -> None:
         """`done` of a phase's `total` files, levels, boxes, steps or images."""
 
+    def loss(self, mean: float) -> None:
+        """Of the latest steps of a training in this process."""
+
     def end(self, run: str) -> None:
         """No more updates will come about a run."""
 

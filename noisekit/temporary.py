@@ -23,7 +23,7 @@ _MAKER = re.compile(r"\.(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,9})-")
 
 
 @cache
-def _machine() -> str:
+def machine() -> str:
     """Containers may share a host name, but a process id means something only within its own namespace."""
     namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
     return hashlib.sha256(f"{platform.node()} {namespace}".encode()).hexdigest()[:8]
@@ -31,14 +31,14 @@ def _machine() -> str:
 
 def partial_path(folder: Path) -> Path:
     """A new, hidden name in a folder."""
-    return folder / f".{_machine()}-{os.getpid()}-{secrets.token_hex(6)}{PARTIAL}"
+    return folder / f".{machine()}-{os.getpid()}-{secrets.token_hex(6)}{PARTIAL}"
 
 
 def _is_abandoned(partial: Path) -> bool:
     import psutil
 
     maker = _MAKER.match(partial.name)
-    if maker and maker["machine"] == _machine():
+    if maker and maker["machine"] == machine():
         return not psutil.pid_exists(int(maker["pid"]))
     return time.time() - partial.lstat().st_mtime > FOREIGN_SECONDS
 
@@ -68,7 +68,7 @@ def tidy_folder(folder: Path, *, deep: bool = False) -> None:
 def scratch_folder() -> Iterator[Path]:
     """A private folder on the local disk. It may hold a whole dataset, so one that was abandoned goes first."""
     parent = Path(tempfile.gettempdir())
-    _remove_abandoned(list(parent.glob(f".{_machine()}-*{PARTIAL}")))
+    _remove_abandoned(list(parent.glob(f".{machine()}-*{PARTIAL}")))
     folder = partial_path(parent)
     folder.mkdir(mode=0o700)
     try:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
@@ -17,6 +17,7 @@ from noisekit.pipelines import names
 from noisekit.pipelines.settings import DEFAULT_NAMESPACE, Settings
 
 TIMEOUT = 30  # seconds
+GLANCE_TIMEOUT = 3
 
 Object = dict[str, Any]
 
@@ -26,12 +27,19 @@ class NoClusterError(InputError):
 
 
 class Cluster:
-    """The namespace is the one given, else $NOISEKIT_NAMESPACE, else the context's, else `noisekit`."""
+    """The namespace is the one given, else $NOISEKIT_NAMESPACE, else the context's, else `noisekit`.
 
-    def __init__(self, namespace: str | None = None, context: str | None = None) -> None:
+    One that is not `patient` gives up at once on a cluster that does not answer.
+    """
+
+    def __init__(self, namespace: str | None = None, context: str | None = None, *, patient: bool = True) -> None:
+        self.timeout = TIMEOUT if patient else GLANCE_TIMEOUT
+        configuration = client.Configuration()
+        if not patient:
+            configuration.retries = 0
         path = os.environ.get("KUBECONFIG")
         try:
-            connection = config.new_client_from_config(path, context)
+            config.load_kube_config(path, context, configuration)
             contexts, current = config.list_kube_config_contexts(path)
         except config.ConfigException as error:
             raise NoClusterError(
@@ -42,6 +50,7 @@ class Cluster:
         self.namespace: str = (
             namespace or os.environ.get("NOISEKIT_NAMESPACE") or chosen["context"].get("namespace") or DEFAULT_NAMESPACE
         )
+        connection = client.ApiClient(configuration)
         self._core: Any = client.CoreV1Api(connection)
         self._custom = client.CustomObjectsApi(connection)
 
@@ -72,12 +81,12 @@ class Cluster:
         call = getattr(self._custom, f"{verb}_namespaced_custom_object")
         with self._explained():
             return call(
-                "argoproj.io", "v1alpha1", self.namespace, plural, *arguments, **options, _request_timeout=TIMEOUT
+                "argoproj.io", "v1alpha1", self.namespace, plural, *arguments, **options, _request_timeout=self.timeout
             )
 
     def _items(self, call: Any, *arguments: str, **options: str) -> list[Object]:
         with self._explained():
-            response = call(*arguments, **options, _preload_content=False, _request_timeout=TIMEOUT)
+            response = call(*arguments, **options, _preload_content=False, _request_timeout=self.timeout)
             return json.loads(response.data)["items"]
 
     @cached_property
@@ -104,6 +113,12 @@ class Cluster:
             return self._argo("get", "workflows", name)
         except KeyError:
             raise InputError(f"There is no workflow {name} in {self.namespace}. It may have been deleted.") from None
+
+    def terminate(self, workflow: str) -> None:
+        """Unlike `Stop`, this also ends a workflow that waits for its mutex."""
+        with suppress(KeyError):
+            patch = {"spec": {"shutdown": "Terminate"}}
+            self._argo("patch", "workflows", workflow, patch)
 
     def workflows(self) -> list[Object]:
         """Newest first."""
@@ -143,6 +158,10 @@ class Cluster:
     def pods(self, workflow: str) -> list[Object]:
         selector = f"workflows.argoproj.io/workflow={workflow}"
         return self._items(self._core.list_namespaced_pod, self.namespace, label_selector=selector)
+
+    def delete_pod(self, name: str) -> None:
+        with suppress(KeyError), self._explained():
+            self._core.delete_namespaced_pod(name, self.namespace, _preload_content=False, _request_timeout=TIMEOUT)
 
     def nodes(self) -> list[Object] | None:
         """None for a user who may not list them."""

@@ -9,13 +9,17 @@ from noisekit.pipelines.cluster import Cluster, Object
 
 ENDED = ("Succeeded", "Failed", "Error")
 NODE_ID = "workflows.argoproj.io/node-id"
-TEMPLATE_ORDER = ("data", "plan", "run", "aggregate")
+TEMPLATE_ORDER = ("data", "plan", "trial", "rehearse", "run", "aggregate")
 
 
 class StepNodes(NamedTuple):
     name: str
     node: Object  # the one that retries
     attempts: list[Object]  # a node for each pod
+
+
+def has_ended(workflow: Object) -> bool:
+    return workflow.get("status", {}).get("phase") in ENDED
 
 
 def parameters(holder: Object | None) -> dict[str, str]:

@@ -7,6 +7,7 @@ from noisekit.pipelines import names
 from noisekit.pipelines.cluster import Cluster, Object
 from noisekit.sweep.lookup import Reference
 from noisekit.sweep.origin import BUILT_IN, Origin
+from noisekit.sweep.requests import PROJECT_CHARACTERS, is_key
 
 
 def origin_of(item: Object) -> Origin | None:
@@ -21,7 +22,8 @@ def _slug_of(item: Object) -> str | None:
         return label
     for parameter in item["spec"].get("arguments", {}).get("parameters", ()):
         if parameter["name"] == "sweep":
-            return parameter.get("value")
+            value = parameter.get("value", "")
+            return value.split("/")[1] if is_key(value) else value
     return None
 
 
@@ -46,8 +48,8 @@ def _of_one_project(items: list[Object], slug: str) -> list[Object]:
     return items
 
 
-def latest_workflow(cluster: Cluster, sweep: Reference) -> Object:
-    """The newest, unless that only waits for an older one. A workflow's own name finds it too."""
+def workflows_of(cluster: Cluster, sweep: Reference) -> list[Object]:
+    """Newest first, and at least one. A workflow's own name finds it too."""
     everything = cluster.workflows()
     named = [workflow for workflow in everything if _slug_of(workflow) == sweep.slug]
     if sweep.origin:
@@ -58,6 +60,11 @@ def latest_workflow(cluster: Cluster, sweep: Reference) -> Object:
             workflows = [workflow for workflow in everything if workflow["metadata"]["name"] == sweep.slug]
     if not workflows:
         raise _no_workflow(cluster, sweep, named)
+    return workflows
+
+
+def latest_of(workflows: list[Object]) -> Object:
+    """The newest, unless that only waits for an older one."""
     running = [workflow for workflow in workflows if workflow.get("status", {}).get("phase") == "Running"]
     return running[0] if running else workflows[0]
 
@@ -91,5 +98,5 @@ def schedule_name(cluster: Cluster, sweep: Reference) -> str:
     if cron := find_schedule(cluster, sweep):
         return cron["metadata"]["name"]
     if sweep.origin and cluster.cron_workflow(sweep.slug):
-        return f"{sweep.slug}-{sweep.origin.project[: names.PROJECT_CHARACTERS]}".rstrip("-")
+        return f"{sweep.slug}-{sweep.origin.project[:PROJECT_CHARACTERS]}".rstrip("-")
     return sweep.slug

@@ -1,14 +1,18 @@
-"""What a step tells Argo: output files, and progress."""
+"""What a step tells Argo: output files, progress, and that it has started. It also keeps its log in the store."""
 
 import json
 import math
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from noisekit.datasets.dataset import Dataset
 from noisekit.outputs import Outputs
+from noisekit.periodic import repeating
+from noisekit.pipelines import endings, names
 from noisekit.pipelines.names import PROGRESS_TOTAL
 from noisekit.progress import Phase
+from noisekit.storage.store import Store
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.run.scheduler import Scheduler
 from noisekit.sweep.run.together import grouped
@@ -16,15 +20,11 @@ from noisekit.sweep.run_folder import preparations
 
 PREDICTING = 3  # hundredths of a pod's progress
 MAX_OUTCOME = 600  # characters
-IMAGE_HEADROOM = 1.1  # a pod's scratch space over the size of its images
-SPARE_MIB = 512  # on top of that
-
-
-def _scratch_mib(dataset: Dataset) -> int:
-    """An image that several splits share is on the disk once."""
-    members = [member for split in dataset.manifest.splits.values() for member in split.members]
-    lengths = {member.sha256: member.length for member in members}
-    return math.ceil(IMAGE_HEADROOM * sum(lengths.values()) / 2**20) + SPARE_MIB
+SPARE_MIB = 1024  # of scratch space, beside the images: caches, outputs and logs
+TERMINATION_LOG = Path("/dev/termination-log")
+CAPTURED_LOG = Path("/var/run/argo/ctr/main/combined")  # Argo's executor stores all of it when a pod ends in order
+LOG_SECONDS = 300  # at most, between two copies while it runs
+LOG_BYTES = 2**16  # from its end
 
 
 class Argo(Scheduler):
@@ -33,6 +33,23 @@ class Argo(Scheduler):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.reported = 0
+        self.log_size = 0  # when it was last stored
+
+    def attending(self, store: Store) -> AbstractContextManager[None]:
+        if TERMINATION_LOG.is_file():
+            TERMINATION_LOG.write_text(endings.STARTED)
+        return repeating(lambda: self._store_log(store), LOG_SECONDS)
+
+    def _store_log(self, store: Store) -> None:
+        """For the case that the node vanishes."""
+        key = os.environ.get(names.LOG_VARIABLE)
+        log = CAPTURED_LOG.read_bytes() if CAPTURED_LOG.is_file() else b""
+        if key and len(log) > self.log_size:
+            store.put(key, log[-LOG_BYTES:])
+            self.log_size = len(log)
+
+    def how_lost(self) -> str | None:
+        return endings.shortage(os.environ.get(names.LAST_POD_VARIABLE, ""))
 
     def _write(self, values: dict[str, str]) -> None:
         Outputs().write_folder(self.folder, {name: value.encode() for name, value in values.items()})
@@ -48,7 +65,7 @@ class Argo(Scheduler):
                 "plan": plan.key,
                 "prepare": json.dumps([job.label for job in preparations(dataset.store, plan, runs)]),
                 "runs": json.dumps(grouped(runs, runs_per_gpu)),
-                "storage": f"{_scratch_mib(dataset)}Mi",
+                "storage": f"{math.ceil(dataset.image_bytes() / 2**20) + SPARE_MIB}Mi",
             }
         )
 

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 import yaml
 
 from noisekit.pipelines import names
+from noisekit.pipelines.containers import LOG_FOLDER, Manifest
 from noisekit.pipelines.settings import Settings
-from noisekit.pipelines.workflow import Manifest, cron_workflow, workflow_template
+from noisekit.pipelines.workflow import cron_workflow, workflow_template
 
 HEADER = "# Generated from ../cluster.yaml by `make render`. Do not edit.\n"
 
@@ -35,6 +36,7 @@ def _artifact_repository(settings: Settings) -> Manifest:
         "endpoint": server.netloc,
         "region": settings.region,
         "insecure": server.scheme == "http",
+        "keyFormat": settings.key(LOG_FOLDER),
     }
     if secret := settings.credentials_secret:
         s3["accessKeySecret"] = {"name": secret, "key": names.ACCESS_KEY}

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from platform import machine
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator, model_validator
 
 from noisekit import typed_yaml
 from noisekit.storage.store import Store, open_store
-from noisekit.trainers import CHECKPOINT_SECONDS, MOST_RUNS_TOGETHER, Precision
+from noisekit.trainers import MOST_RUNS_TOGETHER, Precision
+from noisekit.typed_fields import Distinct, Listed
 
 DEFAULT_NAMESPACE = "noisekit"
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
 Url = Annotated[str, Field(pattern=r"^https?://[^\s@{}]+$")]  # no `user:password@`
+Memory = Annotated[str, Field(pattern=r"^\d+(\.\d+)?[MG]i?$")]
+Values = Annotated[tuple[str, ...], Listed, Distinct]
+NodeSelector = dict[str, Values]  # for each label, the values that will do
 
 
 class Toleration(BaseModel):
@@ -30,6 +35,7 @@ class Settings(BaseModel):
 
     namespace: Name = DEFAULT_NAMESPACE
     image: Annotated[str, Field(pattern=r"^[\w./:@-]+$")] = "noisekit"
+    architecture: Literal["amd64", "arm64"] | None = None
     image_pull_secret: Name | None = None
     ui: Url = "https://localhost:2746"
 
@@ -43,13 +49,15 @@ class Settings(BaseModel):
     gpus: Annotated[int, Field(ge=0, le=1)] = 1
     runs_per_gpu: Annotated[int, Field(ge=1, le=MOST_RUNS_TOGETHER)] = 1
     gpu_resource: str = "nvidia.com/gpu"
-    node_selector: dict[str, str] = {}
+    node_selector: NodeSelector = {}
     tolerations: tuple[Toleration, ...] = ()
     cpu: PositiveInt = 4
-    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)?[MG]i?$")] = "12Gi"
+    memory: Memory = "12Gi"
+    cpu_step_memory: Memory = "4Gi"
+    cpu_step_node_selector: NodeSelector = {}
     precision: Precision | None = None
     parallelism: PositiveInt = 16
-    checkpoint_seconds: Annotated[float, Field(gt=0)] = CHECKPOINT_SECONDS
+    checkpoint_seconds: Annotated[float, Field(gt=0)] | None = None
     retry_seconds: PositiveInt = 20
 
     @field_validator("gpus", mode="before")
@@ -78,6 +86,20 @@ class Settings(BaseModel):
         return self.model_copy(update={"image": f"{self.image}:{tag}"})
 
     @property
+    def node_architecture(self) -> str | None:
+        """None for an image that is built on the machine that runs it, as kind's is."""
+        return self.architecture or (None if self.image.startswith("localhost/") else "amd64")
+
+    @property
+    def platform(self) -> str:
+        own = "arm64" if machine().lower() in ("arm64", "aarch64") else "amd64"
+        return f"linux/{self.node_architecture or own}"
+
+    def selecting(self, selector: NodeSelector) -> NodeSelector:
+        """With the architecture that the image is built for."""
+        return {"kubernetes.io/arch": (self.node_architecture,), **selector} if self.node_architecture else selector
+
+    @property
     def pod_precision(self) -> Precision:
         return self.precision or ("bf16" if self.gpus else "fp32")
 
@@ -89,9 +111,9 @@ class Settings(BaseModel):
     def store_uri(self) -> str:
         return f"s3://{self.bucket}/{self.key('')}".rstrip("/")
 
-    def open_store(self) -> Store:
+    def open_store(self, *, patient: bool = True) -> Store:
         """From a user's machine. The endpoint is explicit, or data could go to a stranger's bucket on AWS."""
-        return open_store(self.store_uri, self.client_endpoint or self.endpoint)
+        return open_store(self.store_uri, self.client_endpoint or self.endpoint, patient=patient)
 
 
 def load_settings(path: Path, overrides: Iterable[str] = ()) -> Settings:

@@ -1,58 +1,66 @@
-"""How a sweep's workflow is going, and its logs. Both need only the Kubernetes API."""
+"""How a sweep's workflow is going. Losses and times come from the store, and all else from the Kubernetes API."""
 
-import queue
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from statistics import fmean
 
-import msgspec
+from msgspec.structs import replace
 
 from noisekit.errors import InputError, NoisekitError
-from noisekit.pipelines import names, ownership
+from noisekit.pipelines import endings, names, ownership
 from noisekit.pipelines.cluster import Cluster, Object
-from noisekit.pipelines.nodes import ENDED, StepNodes, parameters, pods_by_node, steps_of
+from noisekit.pipelines.nodes import ENDED, StepNodes, has_ended, parameters, pods_by_node, steps_of
 from noisekit.pipelines.submit import ui_url
 from noisekit.progress import Progress
 from noisekit.sweep.lookup import Reference
+from noisekit.sweep.plan import JOINT, load_plan
+from noisekit.sweep.run_folder import RunFolder
+from noisekit.sweep.status import Status, Step, progress_of, seconds_left, step_of
 
 POLL_SECONDS = 3
 OUTAGE_SECONDS = 300  # without an answer from the API server, before a wait gives up
-LAST_LINES_SECONDS = 60  # for a pod's log to end, once its workflow has
-
-
-class Step(msgspec.Struct, frozen=True):
-    step: str  # "plan", a run's label, or "aggregate"
-    phase: str
-    attempts: int
-    percent: int | None
-    box_ap: float | None
-    mask_ap: float | None
-    detail: str  # why it waits, or how it ended
-
-
-class Status(msgspec.Struct, frozen=True):
-    workflow: str
-    phase: str
-    detail: str
-    url: str
-    schedule: str | None
-    steps: list[Step]
 
 
 def status(cluster: Cluster, workflow: Object) -> Status:
+    """With each run's loss and time left, for a user who can read the store."""
+    brief = _brief_status(cluster, workflow)
+    planned = [parameters(step.node.get("outputs")).get("plan") for step in steps_of(workflow) if step.name == "plan"]
+    if not (planned and planned[0]):
+        return brief
+    try:
+        store = cluster.settings.open_store(patient=False)
+        plan = load_plan(store, planned[0])
+        progress = progress_of(store, plan)
+        runs = {run.label: step_of(RunFolder(store, plan, run), each, True) for run, each in progress.items()}
+    except NoisekitError as error:
+        return replace(brief, detail=f"{brief.detail} Losses and times are not shown: {error}".strip())
+    steps = [_with_runs(step, runs) for step in brief.steps]
+    return replace(brief, steps=steps, seconds_left=None if has_ended(workflow) else seconds_left(progress))
+
+
+def _with_runs(step: Step, by_label: dict[str, Step]) -> Step:
+    runs = [by_label[label] for label in step.step.split(JOINT) if label in by_label]
+    losses = [run.loss for run in runs if run.loss is not None]
+    times = [run.seconds_left for run in runs if run.seconds_left is not None and step.phase == "Running"]
+    return replace(
+        step,
+        loss=fmean(losses) if losses else None,
+        seconds_left=max(times, default=None),
+        runs=runs if len(runs) > 1 else [],
+    )
+
+
+def _brief_status(cluster: Cluster, workflow: Object) -> Status:
     pods = pods_by_node(cluster, workflow)
     steps = [_step_status(step, pods) for step in steps_of(workflow)]
-    schedule = _schedule(cluster, workflow)
     name = workflow["metadata"]["name"]
     state = workflow.get("status", {})
-    return Status(
-        workflow=name,
-        phase=state.get("phase", "Pending"),
-        detail=state.get("message", "") if state else "No Argo controller has taken it up yet.",
-        url=ui_url(cluster, "workflows", name),
-        schedule=schedule,
-        steps=steps,
-    )
+    phase = state.get("phase", "Pending")
+    detail = state.get("message", "") if state else "No Argo controller has taken it up yet."
+    if workflow["spec"].get("shutdown") and has_ended(workflow):  # Argo has one that never began as Succeeded
+        phase = "Stopped"
+        detail = "Submitting it again goes on from its checkpoints."
+    return Status(name, phase, detail, ui_url(cluster, "workflows", name), schedule_of(cluster, workflow), steps)
 
 
 def _step_status(step: StepNodes, pods: dict[str, Object]) -> Step:
@@ -69,8 +77,13 @@ def _step_status(step: StepNodes, pods: dict[str, Object]) -> Step:
         percent=int(done) if total == str(names.PROGRESS_TOTAL) else None,
         box_ap=_ap(outputs, "box-ap"),
         mask_ap=_ap(outputs, "mask-ap"),
-        detail=why_pending or outputs.get("outcome") or attempt.get("message", ""),
+        detail=why_pending or _ending(attempt.get("message", ""), outputs.get("outcome")),
     )
+
+
+def _ending(message: str, outcome: str | None) -> str:
+    """A pod that was evicted knows only that it was told to stop."""
+    return endings.shortage(message) or outcome or endings.false_start(message) or endings.plain(message)
 
 
 def _phase(node: Object, last_attempt: Object) -> str:
@@ -99,7 +112,7 @@ def _why_pending(pod: Object) -> str:
     return ""
 
 
-def _schedule(cluster: Cluster, workflow: Object) -> str | None:
+def schedule_of(cluster: Cluster, workflow: Object) -> str | None:
     """When the workflow's sweep is rerun, with the time zone."""
     slug = workflow["metadata"].get("labels", {}).get(names.SWEEP_LABEL)
     origin = ownership.origin_of(workflow)
@@ -111,24 +124,32 @@ def _schedule(cluster: Cluster, workflow: Object) -> str | None:
     return " ".join([*cron["spec"]["schedules"], cron["spec"].get("timezone", "")])
 
 
-def wait(cluster: Cluster, name: str, timeout: float | None, progress: Progress) -> Status:
+def wait(
+    cluster: Cluster,
+    name: str,
+    timeout: float | None,
+    progress: Progress,
+    check: Callable[[Status], None] = lambda _: None,
+) -> Status:
     """Poll until a workflow ends. A sweep takes days, so a few minutes without the API server do not end the wait."""
     started_at = time.monotonic()
     answered_at = started_at
     last_lines: dict[str, str] = {}
     while True:
         try:
-            current = status(cluster, cluster.workflow(name))
+            workflow = cluster.workflow(name)
+            current = _brief_status(cluster, workflow)
         except NoisekitError as error:
             if isinstance(error, InputError) or time.monotonic() - answered_at > OUTAGE_SECONDS:
                 raise
         else:
             answered_at = time.monotonic()
             _note_changes(current.steps, last_lines, progress)
-            if current.phase in ENDED:
+            if has_ended(workflow):
                 return current
+            check(current)
         if timeout is not None and time.monotonic() - started_at > timeout:
-            raise NoisekitError(f"{name} has not ended after {timeout:g} s. It goes on; see `noisekit status`.")
+            raise NoisekitError(f"{name} has not ended after {timeout:g} s. See `noisekit status {name}`.")
         time.sleep(POLL_SECONDS)
 
 
@@ -139,49 +160,3 @@ def _note_changes(steps: list[Step], last_lines: dict[str, str], progress: Progr
         if last_lines.get(step.step) != line:
             last_lines[step.step] = line
             progress.note(line)
-
-
-def logs(cluster: Cluster, workflow: Object, step: str | None, *, follow: bool) -> Iterator[tuple[str, str]]:
-    """Each line of each pod that still exists, with the pod's step and attempt. `step` is the start of a name."""
-    lines: queue.SimpleQueue[tuple[str, str]] = queue.SimpleQueue()
-    readers: dict[str, threading.Thread] = {}  # by node id
-
-    def read(title: str, pod: str) -> None:
-        try:
-            for line in cluster.log(pod, follow=follow):
-                if " argo=true" not in line:  # the executor's own
-                    lines.put((title, line))
-        except (KeyError, NoisekitError) as error:
-            lines.put((title, f"(no log: {error})"))
-
-    while True:
-        pods = pods_by_node(cluster, workflow)
-        for title, node_id in _started_attempts(workflow, step):
-            if node_id in pods and node_id not in readers:
-                reader = threading.Thread(target=read, args=(title, pods[node_id]["metadata"]["name"]), daemon=True)
-                readers[node_id] = reader
-                reader.start()
-                if not follow:
-                    reader.join()
-
-        is_last_round = not follow or workflow.get("status", {}).get("phase") in ENDED
-        if is_last_round:
-            for reader in readers.values():
-                reader.join(LAST_LINES_SECONDS)
-        while not lines.empty():
-            yield lines.get()
-        if is_last_round:
-            return
-        time.sleep(POLL_SECONDS)
-        workflow = cluster.workflow(workflow["metadata"]["name"])
-
-
-def _started_attempts(workflow: Object, prefix: str | None) -> Iterator[tuple[str, str]]:
-    """The title and node id of each. A `prefix` picks steps by whole parts of their names."""
-    for step in steps_of(workflow):
-        if prefix and not f"{step.name}-".startswith(f"{prefix}-"):
-            continue
-        for number, attempt in enumerate(step.attempts, 1):
-            if attempt["phase"] != "Pending":
-                title = f"{step.name} #{number}" if number > 1 else step.name
-                yield title, attempt["id"]

@@ -1,6 +1,7 @@
 """Handing a sweep to a cluster, once or on a schedule."""
 
 import shlex
+from contextlib import nullcontext
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from noisekit.storage import documents
 from noisekit.storage.keys import slug
 from noisekit.storage.sources import read_labels
 from noisekit.storage.store import Store
-from noisekit.sweep import starting_weights
+from noisekit.sweep import activity, starting_weights
 from noisekit.sweep.lookup import Reference
 from noisekit.sweep.origin import Request
 from noisekit.sweep.planning import make_plan
@@ -44,7 +45,7 @@ class DataSubmission(msgspec.Struct, frozen=True):
 
 
 def submit(request: Request, cluster: Cluster, progress: Progress, *, dry_run: bool = False) -> Submission:
-    key, submission = _stage(request, cluster, progress, write=not dry_run)
+    key, submission = stage(request, cluster, progress, write=not dry_run)
     manifest = workflow.workflow(slug(request.sweep.name), key, request.origin)
     if dry_run:
         return replace(submission, manifest=manifest)
@@ -67,7 +68,7 @@ def schedule(
     if not 1 <= max_seeds <= most_seeds:
         raise InputError(f"--max-seeds must be from 1 to {most_seeds} for this many levels.")
 
-    key, submission = _stage(request, cluster, progress, write=not dry_run)
+    key, submission = stage(request, cluster, progress, write=not dry_run)
     sweep_slug = slug(request.sweep.name)
     name = ownership.schedule_name(cluster, Reference(sweep_slug, origin=request.origin))
     manifest = workflow.cron_workflow(name, sweep_slug, key, cron, timezone, max_seeds, request.origin)
@@ -95,15 +96,21 @@ def ui_url(cluster: Cluster, page: str, name: str) -> str:
     return f"{cluster.settings.ui.rstrip('/')}/{page}/{cluster.namespace}/{name}"
 
 
-def _stage(request: Request, cluster: Cluster, progress: Progress, *, write: bool) -> tuple[str, Submission]:
+def stage(request: Request, cluster: Cluster, progress: Progress, *, write: bool) -> tuple[str, Submission]:
     """Put all that the pods need in the store, and return the key that leads to it.
 
     Local files are frozen as they are now. Names and s3:// URIs stay, so that a rerun resolves them afresh.
     """
-    sweep = request.sweep
     store = cluster.settings.open_store()
     store.exists("names")  # a missing bucket or wrong credentials fail here, and not in a pod
+    with activity.planning(store) if write else nullcontext():
+        return _stage_in(store, request, cluster, progress, write=write)
 
+
+def _stage_in(
+    store: Store, request: Request, cluster: Cluster, progress: Progress, *, write: bool
+) -> tuple[str, Submission]:
+    sweep = request.sweep
     locations = _locations(sweep.dataset)
     if sweep.dataset.train and all("://" in location for location in locations):
         preview = None
@@ -171,7 +178,9 @@ def _gpu_notices(cluster: Cluster) -> list[str]:
 
     def can_train(node: Object) -> bool:
         has_gpu = node["status"].get("allocatable", {}).get(settings.gpu_resource, "0") != "0"
-        return has_gpu and settings.node_selector.items() <= node["metadata"].get("labels", {}).items()
+        labels = node["metadata"].get("labels", {})
+        selector = settings.selecting(settings.node_selector)
+        return has_gpu and all(labels.get(name) in values for name, values in selector.items())
 
     nodes = cluster.nodes()
     if nodes is None or any(map(can_train, nodes)):

@@ -22,122 +22,41 @@ from hera.workflows import (
 )
 from hera.workflows import models as m
 
-from noisekit.errors import DivergedError, IncompleteError, InputError
 from noisekit.pipelines import names
+from noisekit.pipelines.containers import LOCKED_DOWN, OUTPUTS, Manifest, cpu_step, gpu_step, step_inputs, step_outputs
 from noisekit.pipelines.settings import Settings
-from noisekit.sweep.origin import BUILT_IN, Origin
+from noisekit.sweep.origin import Origin
 
 USER = 10001  # as in images/Dockerfile
-OUTPUTS = "/tmp/outputs"
 GRACE_SECONDS = 110  # inside a spot machine's two-minute notice
-RETRIES = 3
-RUN_RETRIES = 500  # a backstop: the pod itself gives up after three attempts without progress
-FINAL_STATUSES = [str(error.exit_status) for error in (InputError, DivergedError, IncompleteError)]
-LOCKED_DOWN = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
-# A quantity cannot be a parameter in the container itself.
-_SCRATCH = json.dumps(
-    {
-        "containers": [
-            {"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}
-        ]
-    }
-)
-
-Manifest = dict[str, Any]
-
-
-def _environment(settings: Settings) -> list[m.EnvVar]:
-    values = {"NOISEKIT_STORE": settings.store_uri, "AWS_DEFAULT_REGION": settings.region, "HOME": "/tmp"}
-    if settings.endpoint:
-        values["AWS_ENDPOINT_URL_S3"] = settings.endpoint
-    variables = [m.EnvVar(name=name, value=value) for name, value in values.items()]
-    if settings.credentials_secret:
-        for key in (names.ACCESS_KEY, names.SECRET_KEY):
-            secret = m.SecretKeySelector(name=settings.credentials_secret, key=key)
-            variables.append(m.EnvVar(name=key, value_from=m.EnvVarSource(secret_key_ref=secret)))
-    return variables
-
-
-def _outputs(defaults: dict[str, str] | None = None) -> list[Any]:
-    """`outcome`, and a step's other outputs. Each has a default, since a pod that is lost writes none."""
-    defaults = {"outcome": ""} | (defaults or {})
-    return [
-        Parameter(name=name, value_from=m.ValueFrom(path=f"{OUTPUTS}/{name}", default=default))
-        for name, default in defaults.items()
-    ]
-
-
-def _step(
-    settings: Settings,
-    name: str,
-    arguments: list[str],
-    *,
-    retries: int = RETRIES,
-    resources: Manifest | None = None,
-    **options: Any,
-) -> Container:
-    """A container that calls `noisekit step` with `arguments`."""
-    verb, *verb_arguments = arguments
-    small = {"requests": {"cpu": "500m", "memory": "2Gi"}, "limits": {"memory": settings.memory}}
-    return Container(
-        name=name,
-        image=settings.image,
-        command=["noisekit", "step"],
-        args=[verb, "--outputs", OUTPUTS, *verb_arguments],
-        env=_environment(settings),
-        security_context=m.SecurityContext.model_validate(LOCKED_DOWN),
-        volume_mounts=[
-            m.VolumeMount(name="scratch", mount_path="/tmp"),
-            m.VolumeMount(name="shm", mount_path="/dev/shm"),
-        ],
-        resources=m.ResourceRequirements.model_validate(resources or small),
-        # A deleted pod is an Error and an evicted one a Failure, so the policy takes both and the status decides.
-        retry_strategy=m.RetryStrategy(
-            limit=m.IntOrString(root=str(retries)),
-            retry_policy="Always",
-            expression=f"lastRetry.exitCode not in {json.dumps(FINAL_STATUSES)}",
-            backoff=m.Backoff(duration=f"{settings.retry_seconds}s"),
-        ),
-        **options,
-    )
+RUN_RETRIES = 500  # a backstop: the pod itself gives up after a few attempts without progress
+DATA_DISK = "16Gi"  # room for the largest, Cityscapes
+EXECUTOR = {"requests": {"cpu": "50m", "memory": "64Mi"}}  # each of Argo's own containers
+ESTIMATE_KEPT_SECONDS = 24 * 3600
+# One sweep's workflows never pay for the same runs twice. A key in the store gives the sweep's name and project.
+_SWEEP_PARTS = "filter(split(workflow.parameters.sweep, '/'), # not in ['sweeps', 'requests'] && !(# endsWith '.json'))"
+MUTEX = "noisekit-{{=join(" + _SWEEP_PARTS + ", '-')}}"
+_PLANNED = {"plan": "", "prepare": "[]", "runs": "[]", "storage": "1Gi"}
 
 
 def _plan(settings: Settings) -> Container:
     arguments = ["plan", "--precision", settings.pod_precision, "--max-seeds", "{{workflow.parameters.max-seeds}}"]
-    if settings.runs_per_gpu > 1:
-        arguments += ["--runs-per-gpu", str(settings.runs_per_gpu)]
-    arguments += ["--", "{{workflow.parameters.sweep}}"]
-    outputs = _outputs({"plan": "", "prepare": "[]", "runs": "[]", "storage": "1Gi"})
-    return _step(settings, "plan", arguments, outputs=outputs)
+    arguments += ["--runs-per-gpu", str(settings.runs_per_gpu), "--", "{{workflow.parameters.sweep}}"]
+    return cpu_step(settings, "plan", arguments, outputs=step_outputs(_PLANNED))
 
 
 def _run(settings: Settings) -> Container:
-    gpu = {}
-    tolerations = []
-    if settings.gpus:
-        gpu[settings.gpu_resource] = "1"
-        tolerations.append(m.Toleration(key=settings.gpu_resource, operator="Exists", effect="NoSchedule"))
-    tolerations += [m.Toleration(**toleration.model_dump()) for toleration in settings.tolerations]
-
     arguments = ["execute", "{{inputs.parameters.plan}}", "{{inputs.parameters.label}}"]
-    arguments += ["--threads", str(settings.cpu), "--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
     arguments += ["--job", "{{workflow.uid}}", "--retries", "{{retries}}"]
-    if settings.gpus:
-        arguments.append("--needs-gpu")
-    return _step(
+    if settings.checkpoint_seconds:
+        arguments += ["--checkpoint-seconds", f"{settings.checkpoint_seconds:g}"]
+    return gpu_step(
         settings,
         "run",
         arguments,
-        retries=RUN_RETRIES,
-        inputs=[Parameter(name=name) for name in ("label", "plan", "storage")],
-        outputs=_outputs({"box-ap": "none", "mask-ap": "none"}),
-        resources={
-            "requests": {"cpu": str(settings.cpu), "memory": settings.memory, **gpu},
-            "limits": {"memory": settings.memory, **gpu},
-        },
-        pod_spec_patch=_SCRATCH,
-        node_selector=settings.node_selector or None,
-        tolerations=tolerations or None,
+        RUN_RETRIES,
+        inputs=step_inputs("label", "plan", "storage"),
+        outputs=step_outputs({"box-ap": "none", "mask-ap": "none"}),
         annotations={"workflows.argoproj.io/progress": f"0/{names.PROGRESS_TOTAL}"},
     )
 
@@ -147,19 +66,39 @@ def _aggregate(settings: Settings) -> Container:
     key = settings.key("reports/{{workflow.name}}/")
     report = S3Artifact(name="report", path=f"{OUTPUTS}/report", key=key, archive=NoneArchiveStrategy(), optional=True)
     arguments = ["aggregate", "{{inputs.parameters.plan}}"]
-    return _step(settings, "aggregate", arguments, inputs=[Parameter(name="plan")], outputs=[*_outputs(), report])
+    return cpu_step(settings, "aggregate", arguments, inputs=step_inputs("plan"), outputs=[*step_outputs(), report])
 
 
 def _data(settings: Settings) -> Container:
     """Not part of a sweep. `noisekit data --pod` makes it a workflow's entry point."""
     arguments = ["data", "--", "{{inputs.parameters.request}}"]
-    inputs = [Parameter(name="request"), Parameter(name="storage")]
-    return _step(settings, "data", arguments, inputs=inputs, outputs=_outputs(), pod_spec_patch=_SCRATCH)
+    return cpu_step(settings, "data", arguments, disk=DATA_DISK, inputs=step_inputs("request"), outputs=step_outputs())
+
+
+def _estimation(settings: Settings) -> list[Any]:
+    """The entry point of `noisekit estimate --pod`, and its two steps. What fails there is to be told, not retried."""
+    given = {name: f"{{{{inputs.parameters.{name}}}}}" for name in ("request", "folder")}
+    trial = ["trial", "--precision", settings.pod_precision, "--", *given.values()]
+    rehearse = ["rehearse", "{{inputs.parameters.plan}}", "--runs-per-gpu", str(settings.runs_per_gpu)]
+    planned = {name: _output_of("trial", name) for name in ("plan", "storage")}
+    tasks: list[Any] = [
+        Task(name="trial", template="trial", arguments=given),
+        Task(name="rehearse", template="rehearse", depends="trial.Succeeded", arguments=planned),
+    ]
+    return [
+        DAG(name="estimate", inputs=step_inputs(*given), tasks=tasks),
+        cpu_step(settings, "trial", trial, retries=0, inputs=step_inputs(*given), outputs=step_outputs(_PLANNED)),
+        gpu_step(settings, "rehearse", rehearse, 0, inputs=step_inputs(*planned), outputs=step_outputs()),
+    ]
+
+
+def _output_of(task: str, name: str) -> str:
+    return f"{{{{tasks.{task}.outputs.parameters.{name}}}}}"
 
 
 def _dag() -> DAG:
     def planned(name: str) -> str:
-        return f"{{{{tasks.plan.outputs.parameters.{name}}}}}"
+        return _output_of("plan", name)
 
     def after(task: str) -> str:
         """However it ends: runs that need no refiner go on without one, and a partial report is still written."""
@@ -184,8 +123,8 @@ def workflow_template(settings: Settings) -> Manifest:
     # A stock controller gives its own two containers no security context, which `restricted` refuses.
     patch = {
         "terminationGracePeriodSeconds": GRACE_SECONDS,
-        "initContainers": [{"name": "init", "securityContext": LOCKED_DOWN}],
-        "containers": [{"name": "wait", "securityContext": LOCKED_DOWN}],
+        "initContainers": [{"name": "init", "securityContext": LOCKED_DOWN, "resources": EXECUTOR}],
+        "containers": [{"name": "wait", "securityContext": LOCKED_DOWN, "resources": EXECUTOR}],
     }
     identity = {"runAsNonRoot": True, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER}
     template = WorkflowTemplate(
@@ -203,12 +142,21 @@ def workflow_template(settings: Settings) -> Manifest:
         security_context=m.PodSecurityContext.model_validate(identity | {"seccompProfile": {"type": "RuntimeDefault"}}),
         pod_spec_patch=json.dumps(patch),
         parallelism=settings.parallelism,
+        synchronization=m.Synchronization(mutexes=[m.Mutex(name=MUTEX)]),
+        archive_logs=True,
         artifact_repository_ref=m.ArtifactRepositoryRef(key=names.ARTIFACT_REPOSITORY),
         volumes=[
             m.Volume(name="scratch", empty_dir=m.EmptyDirVolumeSource()),
             m.Volume(name="shm", empty_dir=m.EmptyDirVolumeSource(medium="Memory")),
         ],
-        templates=[_dag(), _plan(settings), _run(settings), _aggregate(settings), _data(settings)],
+        templates=[
+            _dag(),
+            _plan(settings),
+            _run(settings),
+            _aggregate(settings),
+            _data(settings),
+            *_estimation(settings),
+        ],
     ).to_dict()
     # Hera's `annotations` are the pod's. The UI's label for a node is an annotation of the template.
     (run,) = (step for step in template["spec"]["templates"] if step["name"] == "run")
@@ -217,16 +165,12 @@ def workflow_template(settings: Settings) -> Manifest:
 
 
 def _of_sweep(slug: str, sweep: str, max_seeds: int, origin: Origin | None = None) -> dict[str, Any]:
-    """The mutex keeps workflows of one sweep from paying for the same runs twice."""
-    mutex = f"noisekit-{slug}"
-    if origin and origin.project != BUILT_IN:
-        mutex += f"-{origin.project[: names.PROJECT_CHARACTERS]}"
+    """Only fields that strict template referencing allows."""
     return {
         "labels": {names.SWEEP_LABEL: slug},
         "annotations": {names.ORIGIN_ANNOTATION: msgspec.json.encode(origin).decode()} if origin else None,
         "workflow_template_ref": m.WorkflowTemplateRef(name=names.TEMPLATE),
         "arguments": {"sweep": sweep, "max-seeds": str(max_seeds)},
-        "synchronization": m.Synchronization(mutexes=[m.Mutex(name=mutex)]),
     }
 
 
@@ -235,10 +179,20 @@ def workflow(slug: str, sweep: str, origin: Origin | None = None) -> Manifest:
     return Workflow(generate_name=f"{slug}-", **_of_sweep(slug, sweep, max_seeds=0, origin=origin)).to_dict()
 
 
+def _aside(name: str, entrypoint: str, arguments: dict[str, str], **options: Any) -> Manifest:
+    """A workflow that is no sweep. Its name stands in for one's, and so gives it a mutex of its own."""
+    fields = _of_sweep(name, name, max_seeds=0)
+    fields["arguments"] |= arguments
+    return Workflow(generate_name=f"{name}-", entrypoint=entrypoint, **fields, **options).to_dict()
+
+
 def data_workflow(name: str, request: str) -> Manifest:
-    arguments = {"request": request, "storage": "16Gi"}  # room for the largest, Cityscapes
-    fields: Manifest = _of_sweep(name, name, max_seeds=0) | {"arguments": arguments}
-    return Workflow(generate_name=f"{name}-", entrypoint="data", **fields).to_dict()
+    return _aside(name, "data", {"request": request})
+
+
+def estimate_workflow(slug: str, request: str, folder: str) -> Manifest:
+    expiry = m.TTLStrategy(seconds_after_completion=ESTIMATE_KEPT_SECONDS)
+    return _aside(f"estimate-{slug}", "estimate", {"request": request, "folder": folder}, ttl_strategy=expiry)
 
 
 def cron_workflow(

@@ -9,7 +9,7 @@ import noisekit.trainers.mmdet  # noqa: F401  (gives mmcv its operators before a
 from noisekit.data.coco import read_coco
 from noisekit.data.image_files import PackedImage, Split
 from noisekit.datasets.shapes import write_shapes
-from tests.support.minio import minio_server
+from tests.support.s3 import s3_server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -40,17 +40,17 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    with minio_server(tmp_path_factory.mktemp("minio")) as environment:
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
         yield environment
 
 
 @pytest.fixture
-def bucket(minio, monkeypatch):
-    """The URI of a new bucket on a real MinIO server."""
+def bucket(s3, monkeypatch):
+    """The URI of a new bucket on a real S3 server."""
     import boto3
 
-    for name, value in minio.items():
+    for name, value in s3.items():
         monkeypatch.setenv(name, value)
     name = f"test-{secrets.token_hex(4)}"
     boto3.Session().client("s3").create_bucket(Bucket=name)

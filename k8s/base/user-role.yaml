@@ -1,4 +1,4 @@
-# What submit, schedule, status, logs and the Argo UI need. Bind it to the people who run sweeps.
+# What submit, schedule, estimate, status, logs, stop and the Argo UI need. Bind it to the people who run sweeps.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -12,7 +12,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

@@ -67,17 +67,6 @@ def unschedule(sweep: Sweep, *, namespace: Namespace = None, context: KubeContex
     cluster.delete_cron_workflow(cron["metadata"]["name"])
 
 
-def status(sweep: Sweep, *, namespace: Namespace = None, context: KubeContext = None) -> Json:
-    """Show each step of a sweep's latest workflow, and why a pod waits."""
-    from noisekit.pipelines.cluster import Cluster
-    from noisekit.pipelines.ownership import latest_workflow
-    from noisekit.pipelines.status import status
-    from noisekit.sweep.builtin import find_reference
-
-    cluster = Cluster(namespace, context)
-    return as_json(status(cluster, latest_workflow(cluster, find_reference(sweep))))
-
-
 def wait(
     workflow: str,
     *,
@@ -101,14 +90,14 @@ def logs(
     namespace: Namespace = None,
     context: KubeContext = None,
 ) -> Iterator[tuple[str, str]]:
-    """Print the logs of a sweep's latest workflow.
+    """Print the logs of a sweep's latest workflow, lost pods' too.
 
     In Python, they come as pairs of a step and a line.
     """
     from noisekit.pipelines.cluster import Cluster
-    from noisekit.pipelines.ownership import latest_workflow
-    from noisekit.pipelines.status import logs
+    from noisekit.pipelines.logs import logs
+    from noisekit.pipelines.ownership import latest_of, workflows_of
     from noisekit.sweep.builtin import find_reference
 
     cluster = Cluster(namespace, context)
-    return logs(cluster, latest_workflow(cluster, find_reference(sweep)), step, follow=follow)
+    return logs(cluster, latest_of(workflows_of(cluster, find_reference(sweep))), step, follow=follow)

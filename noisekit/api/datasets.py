@@ -30,6 +30,7 @@ def data(
     """
     from noisekit.datasets import official
     from noisekit.storage.store import open_store
+    from noisekit.sweep import activity
 
     locations = list(map(str, sources))
     official.check_request(name, locations, download)
@@ -44,4 +45,5 @@ def data(
     else:
         opened = open_store(store)
     fetching = official.Downloads(Path(downloads), mirror or official.COCO_URL, progress) if download else None
-    return as_json(official.describe(name, official.build(name, locations, opened, fetching)))
+    with activity.planning(opened):
+        return as_json(official.describe(name, official.build(name, locations, opened, fetching)))

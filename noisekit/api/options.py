@@ -70,7 +70,8 @@ Overrides = Annotated[
     Iterable[str],
     Option("Change a key of the sweep, such as recipe.iterations=500.", "KEY=VALUE", ("--set",), repeats=True),
 ]
-CheckpointSeconds = Annotated[float, Option("Time between checkpoints.", min=0)]
+CheckpointSeconds = Annotated[float | None, Option("Time between checkpoints. [default: by their cost]", min=0)]
+Jobs = Annotated[int | None, Option("Runs at once. [default: one for each GPU, or core]", min=1)]
 DryRun = Annotated[bool, Option("Check everything and show what would run; write nothing.")]
 Force = Annotated[bool, Option("Replace files that noisekit did not write. An input is never replaced.")]
 Namespace = Annotated[

@@ -1,9 +1,10 @@
 """Finding a sweep's results, whether it ran here or on a cluster."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from noisekit.errors import NoisekitError
+from noisekit.errors import InputError, NoisekitError
 from noisekit.storage.store import Store, open_store
 from noisekit.sweep import lookup
 from noisekit.sweep.builtin import find_reference
@@ -20,20 +21,36 @@ def find_plan(
     """
     sweep = find_reference(given)
     if (namespace or context) and not store:
-        return _plan_in(_cluster_store(namespace, context), sweep)
+        return plan_in(_cluster_store(namespace, context), sweep)
     local = open_store(store)
     if store or os.environ.get("NOISEKIT_STORE"):
-        return _plan_in(local, sweep)
+        return plan_in(local, sweep)
     if plan := lookup.find_plan(local, sweep):
         return local, plan
     from noisekit.pipelines.cluster import NoClusterError
 
     try:
-        return _plan_in(_cluster_store(namespace, context), sweep)
+        return plan_in(_cluster_store(namespace, context), sweep)
     except NoisekitError as error:
         if isinstance(error, NoClusterError) or latest_plan(local, sweep.slug):
             raise lookup.not_found(local, sweep) from None
         raise
+
+
+def find_store(store: str | Path | None, namespace: str | None, context: str | None) -> Store:
+    """One that is named, else ./noisekit-store if that is there, else the cluster's."""
+    if (namespace or context) and not store:
+        return _cluster_store(namespace, context)
+    local = open_store(store)
+    folder = local.path("")
+    if folder is None or folder.is_dir():
+        return local
+    if not (store or os.environ.get("NOISEKIT_STORE")):
+        from noisekit.pipelines.cluster import NoClusterError
+
+        with suppress(NoClusterError):
+            return _cluster_store(namespace, context)
+    raise InputError(f"There is no store at {local.uri()}. Name one with --store.")
 
 
 def _cluster_store(namespace: str | None, context: str | None) -> Store:
@@ -42,7 +59,7 @@ def _cluster_store(namespace: str | None, context: str | None) -> Store:
     return Cluster(namespace, context).settings.open_store()
 
 
-def _plan_in(store: Store, sweep: Reference) -> tuple[Store, Plan]:
+def plan_in(store: Store, sweep: Reference) -> tuple[Store, Plan]:
     if plan := lookup.find_plan(store, sweep):
         return store, plan
     raise lookup.not_found(store, sweep)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from noisekit.api.edges import as_json, read_labels
-from noisekit.api.options import Argument, CheckpointSeconds, Exif, Force, Images, Json, Location, Option
+from noisekit.api.options import Argument, Exif, Force, Images, Json, Location, Option
 from noisekit.api.pages import check_page, write_page
 from noisekit.errors import InputError
 from noisekit.progress import SILENT, Progress
@@ -26,7 +26,7 @@ def refine_train(
     learning_rate: Annotated[float | None, Option()] = None,
     seed: Annotated[int, Option()] = 0,
     exif: Exif = "auto",
-    checkpoint_seconds: CheckpointSeconds = 120,
+    checkpoint_seconds: Annotated[float, Option("Time between checkpoints.", min=0)] = 120,
     force: Force = False,
     progress: Progress = SILENT,
     stop: Stop | None = None,

@@ -9,6 +9,7 @@ from noisekit.api.options import (
     Argument,
     CheckpointSeconds,
     Force,
+    Jobs,
     Json,
     KubeContext,
     Location,
@@ -22,7 +23,6 @@ from noisekit.api.options import (
 from noisekit.api.pages import REPORTS, check_page, write_page
 from noisekit.errors import IncompleteError
 from noisekit.progress import SILENT, Progress
-from noisekit.trainers import CHECKPOINT_SECONDS
 
 MAX_FOLDER_NAME = 200
 
@@ -32,8 +32,8 @@ def run(
     *,
     store: Store = None,
     overrides: Overrides = (),
-    jobs: Annotated[int | None, Option("Runs at once. [default: one for each GPU, or core]", min=1)] = None,
-    checkpoint_seconds: CheckpointSeconds = CHECKPOINT_SECONDS,
+    jobs: Jobs = None,
+    checkpoint_seconds: CheckpointSeconds = None,
     progress: Progress = SILENT,
 ) -> Json:
     """Run a sweep on this machine, to a report.

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from noisekit import __version__
-from noisekit.cli import audits, cluster, datasets, forecasts, labels, refine, steps, sweeps
+from noisekit.cli import audits, cluster, datasets, forecasts, labels, operating, refine, steps, sweeps
 from noisekit.cli.output import printable
 from noisekit.errors import NoisekitError
 from noisekit.stopping import interrupt_on_termination
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(sweeps.app)
 app.add_typer(cluster.app)
+app.add_typer(operating.app)
 app.add_typer(labels.app)
 app.add_typer(datasets.app)
 app.add_typer(forecasts.app)

@@ -10,6 +10,7 @@ from noisekit import __version__, api
 from noisekit.api.options import Argument, Force, Json, Option
 from noisekit.cli import output
 from noisekit.cli.commands import AsJson, Options, command
+from noisekit.cli.operating import print_status
 from noisekit.errors import IncompleteError, InputError
 
 app = typer.Typer()
@@ -32,9 +33,9 @@ def submit(
     if submission["name"] and (wait or timeout is not None):
         place = {"namespace": options["namespace"], "context": options["context"]}
         ended = api.wait(submission["name"], timeout=timeout, progress=progress, **place)
-    output.show(submission | {"status": ended}, as_json, lambda _: _print_status(ended) if ended else None)
+    output.show(submission | {"status": ended}, as_json, lambda _: print_status(ended) if ended else None)
     if ended and ended["phase"] != "Succeeded":
-        raise IncompleteError(f"{ended['workflow']} failed. Submitting again runs only what is missing.")
+        raise IncompleteError(f"{ended['workflow']} did not succeed. Submitting again runs only what is missing.")
 
 
 @command(app, api.schedule)
@@ -57,11 +58,6 @@ def schedule(
     output.show(submission, as_json, lambda submission: _print_submission(submission, "Scheduled"))
 
 
-@command(app, api.status)
-def status(options: Options, as_json: AsJson = False) -> None:
-    output.show(api.status(**options), as_json, _print_status)
-
-
 @command(app, api.logs)
 def logs(options: Options) -> None:
     for title, line in api.logs(**options):
@@ -74,6 +70,7 @@ def render(
     out: Annotated[Path | None, Argument("Without it, print the image's name.", "[DIR]")] = None,
     tag: Annotated[str, Option("The image's tag, unless the settings give one.")] = __version__,
     overrides: Annotated[Iterable[str], Option("Change a setting.", "KEY=VALUE", ("--set",), repeats=True)] = (),
+    platform: Annotated[bool, Option("Print the platform to build the image for, and nothing else.")] = False,
     force: Force = False,
 ) -> None:
     """Write the WorkflowTemplate for a cluster's settings, as a kustomize component."""
@@ -81,6 +78,9 @@ def render(
     from noisekit.pipelines.settings import load_settings
 
     loaded = load_settings(settings, overrides).with_tag(tag)
+    if platform:
+        print(loaded.platform)
+        return
     if out is None:
         print(loaded.image)
         return
@@ -103,17 +103,3 @@ def _print_submission(submission: Json, verb: str) -> None:
     from noisekit.pipelines.render import to_yaml
 
     print(to_yaml(submission["manifest"]), end="")
-
-
-def _print_status(status: Json) -> None:
-    output.print_lines([f"{status['workflow']}: {status['phase']}. {status['detail']}".strip()])
-    rows = []
-    for step in status["steps"]:
-        phase = step["phase"]
-        if phase == "Running" and step["percent"] is not None:
-            phase += f" {step['percent']}%"
-        rows.append((step["step"], phase, step["attempts"], step["box_ap"], step["mask_ap"], step["detail"]))
-    output.print_table(("step", "phase", "attempts", "box AP", "mask AP", ""), rows)
-    if status["schedule"]:
-        print(f"Scheduled: {status['schedule']}")
-    print(status["url"])

@@ -82,7 +82,7 @@ def command(app: typer.Typer, verb: Function | None = None, *, hidden: bool = Fa
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         summary = (inspect.getdoc(verb or handler) or "").partition("\n\n")[0]
-        app.command(handler.__name__, help=summary, hidden=hidden)(run)
+        app.command(handler.__name__.rstrip("_"), help=summary, hidden=hidden)(run)
         return handler
 
     return register

@@ -77,6 +77,11 @@ class Split:
     def with_images(self, keep: Bools) -> "Split":
         return Split(self.labels.with_images(keep), list(compress(self.images, keep)))
 
+    def thinned(self, most: int) -> "Split":
+        """Evenly, and always to the same images."""
+        stride = -(-len(self.images) // most)
+        return self.with_images(np.arange(len(self.images)) % stride == 0)
+
 
 def decode_pixels(data: bytes, *, turn: bool) -> NDArray[np.uint8]:
     """(H, W, 3) RGB, whatever the file's mode."""

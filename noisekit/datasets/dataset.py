@@ -75,6 +75,14 @@ class Dataset:
             raise InputError(f"{where} is damaged. Delete its folder, and run again from the original files.")
         return data
 
+    @property
+    def shard_names(self) -> set[str]:
+        return {member.shard for split in self.manifest.splits.values() for member in split.members}
+
+    def image_bytes(self) -> int:
+        """What a run fetches from S3, and keeps on its disk."""
+        return shards.packed_bytes(self.store, self.shard_names)
+
     def stage(self, splits: list[str], scratch: Path) -> dict[str, Path]:
         members = [member for split in splits for member in self.manifest.splits[split].members]
         return shards.stage(self.store, members, scratch)

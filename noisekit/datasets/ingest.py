@@ -59,6 +59,11 @@ def give_name(dataset: Dataset, name: str) -> None:
     documents.write(dataset.store, _name_key(name), _Name(dataset.digest))
 
 
+def named_datasets(store: Store) -> list[str]:
+    """The digests that names now mean."""
+    return [documents.read(store, f"names/{name}", _Name).dataset for name in store.list("names")]
+
+
 def _name_key(name: str) -> str:
     return f"names/{slug(name)}.json"
 

@@ -1,11 +1,13 @@
 """Images in the store: tar files named by their content, apart from any labels.
 
-A few large objects move far faster than many small ones, and a label edit uploads none of them.
+A few large objects move far faster than many small ones, and a label edit uploads none of them. A shard never
+changes: images that are added later get shards of their own.
 """
 
 import io
+import shutil
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -13,15 +15,18 @@ from typing import NamedTuple
 import msgspec
 
 from noisekit.data.image_files import Header, inspect
-from noisekit.errors import InputError
+from noisekit.errors import InputError, NoisekitError
 from noisekit.files import digest, sha256
 from noisekit.storage import documents
 from noisekit.storage.folder import FolderStore
 from noisekit.storage.store import THREADS, Entry, Store
 from noisekit.temporary import scratch_folder
+from noisekit.units import in_bytes
 
 SHARD_BYTES = 32 * 2**20  # on average, and at most three times that
 SHARD_THREADS = 8
+LEAST_SHARE = 0.5  # of a stored shard that a dataset must use. Runs fetch whole shards, so less is packed anew.
+SPOOL_BYTES = 2 * 2**30  # of remote images wait on the local disk to be packed. Any more are fetched a second time.
 
 
 class Member(msgspec.Struct, frozen=True, array_like=True):
@@ -69,7 +74,7 @@ def shard_key(shard: str) -> str:
     return f"images/{shard}.tar"
 
 
-def _index_key(shard: str) -> str:
+def index_key(shard: str) -> str:
     return f"images/{shard}.json"
 
 
@@ -83,38 +88,68 @@ def add_images(store: Store, files: Iterable[File], *, write: bool) -> dict[File
         distinct_files = list(dict.fromkeys(files))
         hashes = _hash_all(store, distinct_files, spool, write)
         file_by_hash = {image_hash: file for file, image_hash in hashes.items()}
-        listing = store.list("images")
+        member_by_hash = _stored_members(store, file_by_hash)
 
         def add_shard(group: list[str]) -> list[Member]:
             shard = digest(group)
-            if index := _stored_index(store, shard, listing):
-                return index.members
             data, members = _pack(shard, {image_hash: file_by_hash[image_hash] for image_hash in group}, spool)
             if write:
                 store.put(shard_key(shard), data)
-                documents.write(store, _index_key(shard), _Index(len(data), members))
+                documents.write(store, index_key(shard), _Index(len(data), members))
             return members
 
-        shards = pool.map(add_shard, _groups(file_by_hash))
-        member_by_hash = {member.sha256: member for members in shards for member in members}
+        new = {image_hash: file for image_hash, file in file_by_hash.items() if image_hash not in member_by_hash}
+        for members in pool.map(add_shard, _groups(new)):
+            member_by_hash |= {member.sha256: member for member in members}
     return {file: member_by_hash[image_hash] for file, image_hash in hashes.items()}
 
 
-def _stored_index(store: Store, shard: str, listing: Mapping[str, Entry]) -> _Index | None:
-    """A shard's index, if the store's `listing` of images has both, and the shard has its full size."""
-    if f"{shard}.json" not in listing or f"{shard}.tar" not in listing:
-        return None
-    index = documents.read(store, _index_key(shard), _Index)
-    return index if index.size == listing[f"{shard}.tar"].size else None
+def _stored_members(store: Store, file_by_hash: Mapping[str, File]) -> dict[str, Member]:
+    """Where the store has some of these images: in the shards that they would make alone, or else in others."""
+    listing = store.list("images")
+    own = [digest(group) for group in _groups(file_by_hash)]
+    found = {member.sha256: member for members in _contents(store, own, listing) for member in members}
+    if len(found) == len(file_by_hash):
+        return found
+
+    def wanted(members: list[Member]) -> list[Member]:
+        return [member for member in members if member.sha256 in file_by_hash and member.sha256 not in found]
+
+    def share_wanted(members: list[Member]) -> float:
+        return sum(member.length for member in wanted(members)) / sum(member.length for member in members)
+
+    others = sorted({name.removesuffix(".tar") for name in listing if name.endswith(".tar")} - set(own))
+    for members in sorted(_contents(store, others, listing), key=share_wanted, reverse=True):
+        if share_wanted(members) >= LEAST_SHARE:
+            found |= {member.sha256: member for member in wanted(members)}
+    return found
+
+
+def _contents(store: Store, shards: list[str], listing: Mapping[str, Entry]) -> list[list[Member]]:
+    """Of those shards that are whole, by the store's `listing` of images. The others will be packed again."""
+
+    def members_of(shard: str) -> list[Member]:
+        if f"{shard}.json" not in listing or f"{shard}.tar" not in listing:
+            return []
+        try:
+            index = documents.read(store, index_key(shard), _Index)
+        except documents.DamagedError:
+            return []
+        return index.members if index.size == listing[f"{shard}.tar"].size else []
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(filter(None, pool.map(members_of, shards)))
 
 
 def _hash_all(store: Store, files: list[File], spool: Path, write: bool) -> dict[File, str]:
-    """Remote files are fetched once: into `spool` for packing, and their hashes are remembered by version."""
+    """Remote files are fetched into `spool` for packing, and their hashes are remembered by version."""
     remote_folders = dict.fromkeys(file.folder for file in files if file.entry.version)
     known = {folder: _known_hashes(store, folder) for folder in remote_folders}
     changed_folders = set()
+    fetched_bytes = 0
 
     def hash_file(file: File) -> str:
+        nonlocal fetched_bytes
         if not file.entry.version:
             return sha256(file.read())
         remembered = known[file.folder].get(file.name)
@@ -122,7 +157,9 @@ def _hash_all(store: Store, files: list[File], spool: Path, write: bool) -> dict
             return remembered.sha256
         data = file.read()
         image_hash = sha256(data)
-        FolderStore(spool).put(image_hash, data)
+        fetched_bytes += len(data)
+        if fetched_bytes <= SPOOL_BYTES:
+            FolderStore(spool).put(image_hash, data)
         known[file.folder][file.name] = _KnownHash(file.entry.version, image_hash)
         changed_folders.add(file.folder)
         return image_hash
@@ -141,7 +178,7 @@ def _known_hashes(store: Store, folder: Store) -> dict[str, _KnownHash]:
 
 
 def _groups(file_by_hash: Mapping[str, File]) -> list[list[str]]:
-    """The hashes in each shard. An image's hash decides whether a shard ends after it, so a new one changes one."""
+    """The hashes in each shard. They depend on the images alone, so two writers make the same shards."""
     groups: list[list[str]] = [[]]
     filled = 0
     for image_hash, file in sorted(file_by_hash.items()):
@@ -199,6 +236,8 @@ def stage(store: Store, members: Iterable[Member], scratch: Path) -> dict[str, P
     by_shard: dict[str, list[Member]] = {}
     for member in members:
         by_shard.setdefault(member.shard, []).append(member)
+    if store.path("") is None:
+        _require_room(store, by_shard, scratch)
 
     def is_whole(shard: str, data: bytes) -> bool:
         return all(
@@ -219,6 +258,26 @@ def stage(store: Store, members: Iterable[Member], scratch: Path) -> dict[str, P
 
     with ThreadPoolExecutor(SHARD_THREADS) as pool:
         return dict(zip(by_shard, pool.map(local_file, by_shard), strict=True))
+
+
+def packed_bytes(store: Store, shards: Collection[str]) -> int:
+    """Of some shards together, which is what a run fetches and keeps on its disk."""
+    listing = store.list("images")
+    return sum(listing[f"{shard}.tar"].size for shard in shards if f"{shard}.tar" in listing)
+
+
+def _require_room(store: Store, shards: Collection[str], scratch: Path) -> None:
+    lacking = [shard for shard in shards if not (scratch / f"{shard}.tar").exists()]
+    if not lacking:
+        return
+    needed = packed_bytes(store, lacking)
+    scratch.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(scratch).free
+    if needed > free:
+        raise NoisekitError(
+            f"The disk is too small: the images take {in_bytes(needed)}, and {scratch.parent} has {in_bytes(free)} "
+            "free. Use a machine with a larger disk, or point TMPDIR at one."
+        )
 
 
 def _damaged(store: Store, shard: str) -> InputError:

@@ -11,7 +11,7 @@ from noisekit.data.image_files import Split
 from noisekit.data.polygons import Bools, Floats
 from noisekit.progress import SILENT, Progress
 from noisekit.trainers import Precision
-from noisekit.trainers.contract import Checkpoints, Control, Trained
+from noisekit.trainers.contract import Checkpoints, Control, Pace, Trained
 
 
 @dataclass(frozen=True)
@@ -67,3 +67,7 @@ class RefinerTrainer(ABC):
         self, trusted: Split, precision: Precision, starting_weights: bytes, checkpoints: Checkpoints, control: Control
     ) -> Trained:
         """Its `model` is the refiner's file."""
+
+    @abstractmethod
+    def rehearse(self, trusted: Split, precision: Precision, starting_weights: bytes) -> Pace:
+        """Take a few steps, and refine a few objects with the result."""

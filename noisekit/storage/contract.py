@@ -19,6 +19,7 @@ class MissingKeyError(NoisekitError):
 class Entry(NamedTuple):
     size: int
     version: str | None  # changes whenever the content does; None where reading is as cheap as asking
+    modified: float = 0  # in seconds since 1970
 
 
 class Store(ABC):
@@ -62,6 +63,10 @@ class Store(ABC):
 
     def tidy(self, folder: str) -> None:
         """Remove what killed writers left under a folder. Only a file system has such leftovers."""
+        return
+
+    def remove_empty(self, folder: str) -> None:
+        """Remove a folder that nothing writes to, if it holds only empty ones. Only a file system has those."""
         return
 
     def require_safe_commits(self) -> None:

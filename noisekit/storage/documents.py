@@ -12,6 +12,10 @@ FORMAT = 1
 T = TypeVar("T")
 
 
+class DamagedError(NoisekitError):
+    """A document is not what its key promises."""
+
+
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -26,7 +30,7 @@ def decode(data: bytes, shape: type[T], where: str) -> T:
         require_format(version, FORMAT, where)
         return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise NoisekitError(f"{where} is damaged ({error}). Delete it and run again.") from None
+        raise DamagedError(f"{where} is damaged ({error}). Delete it and run again.") from None
 
 
 def read(store: Store, key: str, shape: type[T]) -> T:

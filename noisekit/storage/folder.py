@@ -49,6 +49,11 @@ class FolderStore(Store):
     def tidy(self, folder: str) -> None:
         temporary.tidy_folder(self.path(folder), deep=True)
 
+    def remove_empty(self, folder: str) -> None:
+        for path, _, _ in os.walk(self.path(folder), topdown=False):
+            with suppress(OSError):
+                Path(path).rmdir()
+
     def exists(self, key: str) -> bool:
         with self._explained(key):
             return self.path(key).is_file()
@@ -64,7 +69,8 @@ class FolderStore(Store):
             prefix = "" if parent == top else f"{parent.relative_to(top).as_posix()}/"
             for name in names:
                 with suppress(FileNotFoundError):  # a broken link, or a file that was just deleted
-                    entries[prefix + name] = Entry((parent / name).stat().st_size, None)
+                    status = (parent / name).stat()
+                    entries[prefix + name] = Entry(status.st_size, None, status.st_mtime)
         return entries
 
     def delete(self, keys: Iterable[str]) -> None:

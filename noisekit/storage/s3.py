@@ -1,5 +1,7 @@
 """A store under a prefix of an S3 bucket. boto3 is slow to import, so that waits until one is opened."""
 
+import base64
+import hashlib
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -18,15 +20,22 @@ REFUSALS = ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "Inva
 class S3Store(Store):
     """Credentials, the region, and the endpoint unless one is given, come from boto3's standard chain."""
 
-    def __init__(self, bucket: str, prefix: str, endpoint: str | None = None) -> None:
+    def __init__(self, bucket: str, prefix: str, endpoint: str | None = None, *, patient: bool = True) -> None:
         import boto3
         from botocore.config import Config
 
         self.bucket = bucket
         self.prefix = key_prefix(prefix)
         self.endpoint = endpoint
-        retries = {"mode": "standard", "total_max_attempts": int(os.environ.get("AWS_MAX_ATTEMPTS", ATTEMPTS))}
-        config = Config(retries=retries, connect_timeout=CONNECT_TIMEOUT, max_pool_connections=2 * THREADS)
+        attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", ATTEMPTS)) if patient else 1
+        config = Config(
+            retries={"mode": "standard", "total_max_attempts": attempts},
+            connect_timeout=CONNECT_TIMEOUT,
+            max_pool_connections=2 * THREADS,
+            # Over TLS, boto3's own checksums trail the body, which many servers refuse. See `_with_checksum`.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
         with self._explained(""):
             self.client = boto3.Session().client("s3", config=config, endpoint_url=endpoint)
 
@@ -71,18 +80,21 @@ class S3Store(Store):
             last_byte = offset + length - 1 if length else ""
             request["Range"] = f"bytes={offset}-{last_byte}"
         with self._explained(key):
-            for _ in range(ATTEMPTS - 1):  # boto3 retries a request, but not a body that breaks off
-                body = self.client.get_object(**request)["Body"]
+            for _ in range(ATTEMPTS):  # boto3 retries a request, but not a body that breaks off or is spoilt
+                response = self.client.get_object(**request)
+                checksum = None if "Range" in request else response["Metadata"].get("md5")
                 with suppress(BotoCoreError):
-                    return body.read()
-            return self.client.get_object(**request)["Body"].read()
+                    data = response["Body"].read()
+                    if checksum is None or checksum == _md5(data):
+                        return data
+        raise NoisekitError(f"{self.uri(key)}: {ATTEMPTS} downloads broke off, or did not match their checksum.")
 
     def put(self, key: str, data: bytes) -> None:
         import mimetypes
 
         content_type = mimetypes.guess_type(key)[0] or "application/octet-stream"
         with self._explained(key):
-            self.client.put_object(**self._at(key), Body=data, ContentType=content_type)
+            self.client.put_object(**self._at(key), **_with_checksum(data), ContentType=content_type)
 
     def create(self, key: str, data: bytes) -> None:
         from botocore.exceptions import ClientError
@@ -90,7 +102,7 @@ class S3Store(Store):
         with self._explained(key):
             for attempts_left in reversed(range(ATTEMPTS)):
                 try:
-                    self.client.put_object(**self._at(key), Body=data, IfNoneMatch="*")
+                    self.client.put_object(**self._at(key), **_with_checksum(data), IfNoneMatch="*")
                     return
                 except ClientError as error:
                     if _code(error) == "PreconditionFailed":
@@ -114,12 +126,25 @@ class S3Store(Store):
         with self._explained(folder):
             pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
             items = [item for page in pages for item in page.get("Contents", ())]
-        return {item["Key"].removeprefix(prefix): Entry(item["Size"], item["ETag"]) for item in items}
+        return {
+            item["Key"].removeprefix(prefix): Entry(item["Size"], item["ETag"], item["LastModified"].timestamp())
+            for item in items
+        }
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             with self._explained(key):
                 self.client.delete_object(**self._at(key))
+
+
+def _md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+
+
+def _with_checksum(data: bytes) -> dict[str, Any]:
+    """Every server checks an upload against Content-MD5. A copy of it stays with the object, to check downloads."""
+    checksum = _md5(data)
+    return {"Body": data, "ContentMD5": checksum, "Metadata": {"md5": checksum}}
 
 
 def _code(error: Any) -> str:

@@ -13,8 +13,8 @@ __all__ = ["DEFAULT_STORE", "THREADS", "Entry", "MissingKeyError", "Store", "ope
 DEFAULT_STORE = "noisekit-store"
 
 
-def open_store(uri: str | Path | None = None, endpoint: str | None = None) -> Store:
-    """`uri`, else $NOISEKIT_STORE, else ./noisekit-store."""
+def open_store(uri: str | Path | None = None, endpoint: str | None = None, *, patient: bool = True) -> Store:
+    """`uri`, else $NOISEKIT_STORE, else ./noisekit-store. Unless it is `patient`, S3 is asked only once."""
     uri = str(uri or os.environ.get("NOISEKIT_STORE") or DEFAULT_STORE)
     scheme, separator, rest = uri.partition("://")
     if not separator:
@@ -22,4 +22,4 @@ def open_store(uri: str | Path | None = None, endpoint: str | None = None) -> St
     bucket, _, prefix = rest.partition("/")
     if scheme.lower() != "s3" or not bucket:
         raise InputError(f"{uri}: give a folder, or s3://BUCKET/PREFIX. For another S3 server, set AWS_ENDPOINT_URL.")
-    return S3Store(bucket, prefix.strip("/"), endpoint)
+    return S3Store(bucket, prefix.strip("/"), endpoint, patient=patient)

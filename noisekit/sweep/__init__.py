@@ -6,3 +6,4 @@ The three steps talk only through the store, so a laptop's process pool and a cl
 """
 
 MAX_SEEDS = 5  # for scheduled reruns, by default
+ESTIMATES = "estimates"  # the folder of a store that holds plans while they are timed

@@ -1,6 +1,7 @@
 """Finding the plan that a user means, by a sweep file, a name or a plan's key."""
 
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 from itertools import product
 from pathlib import Path
@@ -31,7 +32,7 @@ class Reference(NamedTuple):
     plan_key: str | None = None
 
 
-class _Planned(msgspec.Struct):
+class Planned(msgspec.Struct):
     """The latest plan from one origin."""
 
     origin: Origin
@@ -41,14 +42,34 @@ class _Planned(msgspec.Struct):
 
 def note_origin(store: Store, plan: Plan, origin: Origin) -> None:
     key = f"sweeps/{slug(plan.name)}/origins/{origin.project}-{origin.text}-{origin.data}.json"
-    documents.write(store, key, _Planned(origin, plan.key, datetime.now(UTC).isoformat()))
+    documents.write(store, key, Planned(origin, plan.key, datetime.now(UTC).isoformat()))
 
 
-def _planned(store: Store, sweep_slug: str) -> list[_Planned]:
+def _notes(store: Store, sweep_slug: str) -> dict[str, Planned]:
+    """By their keys."""
+    keys = [f"sweeps/{sweep_slug}/origins/{name}" for name in store.list(f"sweeps/{sweep_slug}/origins")]
+    return {key: documents.read(store, key, Planned) for key in keys}
+
+
+def _planned(store: Store, sweep_slug: str) -> list[Planned]:
     """From the oldest to the newest."""
-    folder = f"sweeps/{sweep_slug}/origins"
-    notes = [documents.read(store, f"{folder}/{name}", _Planned) for name in store.list(folder)]
-    return sorted(notes, key=lambda note: note.time)
+    return sorted(_notes(store, sweep_slug).values(), key=lambda note: note.time)
+
+
+def latest_by_project(store: Store, sweep_slug: str) -> dict[str, Planned]:
+    return {note.origin.project: note for note in _planned(store, sweep_slug)}
+
+
+def planned_at(store: Store, plan: Plan) -> datetime:
+    """When it was last run or submitted, or the earliest time there is if that was not noted."""
+    times = [note.time for note in _planned(store, slug(plan.name)) if note.plan == plan.key]
+    return datetime.fromisoformat(times[-1]) if times else datetime.min.replace(tzinfo=UTC)
+
+
+def forget(store: Store, plan_keys: Collection[str]) -> None:
+    """Delete the notes that lead to these plans."""
+    for sweep_slug in {key.split("/")[1] for key in plan_keys}:
+        store.delete(key for key, note in _notes(store, sweep_slug).items() if note.plan in plan_keys)
 
 
 def distinct_slug(store: Store, plan: Plan) -> str:
@@ -87,7 +108,7 @@ def _planned_again(store: Store, file: Path) -> Plan | None:
 
 
 def _plan_of_name(store: Store, sweep_slug: str) -> Plan | None:
-    by_project = {note.origin.project: note for note in _planned(store, sweep_slug)}
+    by_project = latest_by_project(store, sweep_slug)
     if BUILT_IN in by_project:
         return load_plan(store, by_project[BUILT_IN].plan)
     if len({note.plan for note in by_project.values()}) > 1:

@@ -19,6 +19,8 @@ from noisekit.trainers import Precision
 from noisekit.trainers import registry as trainers
 from noisekit.trainers.contract import Outline, Trainer
 
+JOINT = "-and-"  # between the labels of runs that share a step. Argo shows no name that holds a comma or a plus.
+
 
 class Run(msgspec.Struct, frozen=True):
     digest: str
@@ -89,6 +91,11 @@ class Plan(msgspec.Struct, frozen=True):
     @property
     def recipe(self) -> Outline:
         return self.trainer.outline
+
+    @property
+    def jobs(self) -> list[Run]:
+        """The refiner's, if there is one, and the runs."""
+        return [self.refining.job, *self.runs] if self.refining else self.runs
 
     @property
     def levels(self) -> list[float]:

@@ -6,7 +6,7 @@ commit wins and readers verify, so there are no locks.
 
 import re
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,15 +14,18 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from noisekit.errors import InputError, NoisekitError, describe
+from noisekit.errors import BadDeviceError, DivergedError, IncompleteError, InputError, NoisekitError, describe
 from noisekit.files import sha256
-from noisekit.storage import documents
+from noisekit.storage import documents, presence
 from noisekit.storage.store import THREADS, MissingKeyError, Store
 from noisekit.sweep.plan import Plan, Run
 
 T = TypeVar("T")
 
 _CHECKPOINT = re.compile(r"attempt-[^/]+/checkpoint-(?P<step>\d+)-(?P<hash>[0-9a-f]{16})\.safetensors")
+
+WEIGHTS = "weights.safetensors"
+PULSE = "pulse.json"
 
 Needs = Literal["train", "resume", "predict", "score", "nothing"]
 
@@ -63,6 +66,14 @@ class Timing(msgspec.Struct):
     in_steps: float
 
 
+class Pulse(msgspec.Struct):
+    """How far an attempt has come."""
+
+    step: int = 0
+    loss: float | None = None
+    step_seconds: float | None = None  # with its share of the scoring along the way
+
+
 class _Done(msgspec.Struct):
     attempt: str
     files: dict[str, str]  # name: SHA-256
@@ -72,15 +83,21 @@ class _Done(msgspec.Struct):
 class Failure:
     reason: str
     exit_status: int
+    of_machine: bool = False
 
     @property
     def may_pass(self) -> bool:
         return self.exit_status == NoisekitError.exit_status
 
+    def as_error(self) -> NoisekitError:
+        """For the process that started the one that failed."""
+        kinds = {error.exit_status: error for error in (InputError, DivergedError, IncompleteError)}
+        return kinds.get(self.exit_status, NoisekitError)(self.reason)
+
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         exit_status = error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
-        return cls(describe(error), exit_status)
+        return cls(describe(error), exit_status, isinstance(error, BadDeviceError))
 
 
 class _Checkpoint(NamedTuple):
@@ -120,7 +137,9 @@ class RunFolder:
         return sorted(self.store.list(self.key()))
 
     def state(self) -> State:
-        names = self.names()
+        return self.state_from(self.names())
+
+    def state_from(self, names: Collection[str]) -> State:
         if "done.json" not in names:
             checkpoints = _checkpoints(names)
             return State("resume", checkpoints[0].step) if checkpoints else State("train")
@@ -155,11 +174,14 @@ class RunFolder:
 
     def tidy(self) -> None:
         """After the commit, delete checkpoints and whatever other attempts left, but for the count of starts."""
-        done = self._done()
-        names = self.names()
-        kept = {f"{done.attempt}/{name}" for name in done.files} | set(filter(_is_start, names))
-        self.store.delete(self.key(name) for name in names if name.startswith("attempt-") and name not in kept)
+        self.store.delete(map(self.key, self.leftovers(self.names())))
         self.store.tidy(self.key())
+
+    def leftovers(self, names: Collection[str]) -> list[str]:
+        """Those of a committed run's files that `tidy` deletes."""
+        done = self._done()
+        kept = {f"{done.attempt}/{name}" for name in (*done.files, PULSE)} | set(filter(_is_start, names))
+        return [name for name in names if name.startswith("attempt-") and name not in kept]
 
     def _done(self) -> _Done:
         return documents.read(self.store, self.key("done.json"), _Done)
@@ -187,6 +209,14 @@ class RunFolder:
         key = self.key("timing.json")
         return documents.read(self.store, key, Timing) if self.store.exists(key) else None
 
+    def pulse_key(self, attempt: str) -> str:
+        return self.key(f"{attempt}/{PULSE}")
+
+    def pulse(self) -> presence.Presence[Pulse] | None:
+        """Of the latest attempt that has one."""
+        names = [name for name in self.names() if name.endswith(f"/{PULSE}")]
+        return presence.read(self.store, self.key(names[-1]), Pulse) if names else None
+
     def note_start(self, attempt: str, job: str, retry: int, state: State) -> int:
         """Returns how many earlier tries of this job started from the same state, and so made no progress.
 
@@ -202,7 +232,10 @@ class RunFolder:
 
     def failure(self) -> Failure | None:
         """Why the latest attempt failed, if it could say."""
-        of_attempts = [name for name in self.names() if name.startswith("attempt-")]
+        return self.failure_from(self.names())
+
+    def failure_from(self, names: Collection[str]) -> Failure | None:
+        of_attempts = sorted(name for name in names if name.startswith("attempt-"))
         if not of_attempts:
             return None
         latest, _, _ = of_attempts[-1].partition("/")
@@ -214,7 +247,7 @@ def _is_start(name: str) -> bool:
     return name.endswith("/start.json")
 
 
-def _checkpoints(names: list[str]) -> list[_Checkpoint]:
+def _checkpoints(names: Iterable[str]) -> list[_Checkpoint]:
     """The furthest comes first."""
     matches = filter(None, map(_CHECKPOINT.fullmatch, names))
     checkpoints = [_Checkpoint(int(match["step"]), match["hash"], match.string) for match in matches]

@@ -8,22 +8,31 @@ from noisekit.sweep.schema import Sweep
 from noisekit.trainers import backbones
 
 
-def _key(name: str) -> str:
+def key_of(name: str) -> str:
     return f"backbones/{backbones.content_hash(name)}.safetensors"
 
 
-def stage(store: Store, sweep: Sweep) -> None:
-    """Upload those of a sweep's detector and refiner that the store lacks."""
+def names_for(sweep: Sweep) -> list[str]:
+    """Those of a sweep's detector and refiner."""
     names = [sweep.recipe.starting_weights]
     if sweep.refine:
         names.append(refiners.starting_weights(sweep.refine))
-    for name in filter(None, names):
-        if not store.exists(_key(name)):
-            store.put(_key(name), backbones.download(name))
+    return list(filter(None, names))
+
+
+def stage(store: Store, sweep: Sweep) -> None:
+    """Upload those that the store lacks."""
+    for name in names_for(sweep):
+        if not store.exists(key_of(name)):
+            store.put(key_of(name), backbones.download(name))
 
 
 def read(store: Store, name: str) -> bytes:
-    data = store.get(_key(name))
+    data = store.get(key_of(name))
     if sha256(data) != backbones.content_hash(name):
-        raise InputError(f"{store.uri(_key(name))} is damaged. Delete it and run again.")
+        raise InputError(f"{store.uri(key_of(name))} is damaged. Delete it and run again.")
     return data
+
+
+def size(store: Store, name: str | None) -> int:
+    return store.size(key_of(name)) if name else 0

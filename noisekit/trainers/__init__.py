@@ -6,5 +6,4 @@ Detectors and refiners share the loop, its checkpoints, the device and the seeds
 from typing import Literal
 
 Precision = Literal["fp32", "bf16"]
-CHECKPOINT_SECONDS = 600.0
 MOST_RUNS_TOGETHER = 8  # on a cluster's GPU

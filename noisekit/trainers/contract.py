@@ -4,6 +4,7 @@ Nothing outside this package knows more of a recipe than these classes say. They
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
@@ -13,7 +14,7 @@ from noisekit.data.detections import Detections
 from noisekit.data.image_files import Split
 from noisekit.progress import SILENT, Progress
 from noisekit.stopping import Stop
-from noisekit.trainers import CHECKPOINT_SECONDS, Precision
+from noisekit.trainers import Precision
 from noisekit.trainers.history import History
 
 
@@ -41,7 +42,8 @@ class Checkpoints(Protocol):
 class Control:
     """How a training is watched and stopped. None of it changes the result."""
 
-    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    checkpoint_seconds: float | None = None  # None: as `cadence` has it
+    sends_checkpoints: bool = False  # over a network
     progress: Progress = SILENT
     stop: Stop = field(default_factory=Stop)
 
@@ -52,6 +54,19 @@ class Trained:
     history: History
     resumed_from: int  # the step at which this attempt began
     seconds: float  # that this attempt spent in training steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    """What a few steps showed of a training."""
+
+    start_seconds: float  # to build it, and what its first steps take beyond the others
+    step_seconds: float
+    other_seconds: float = 0  # for all that the whole training does between its steps and after them
+    item_seconds: float = 0  # to predict an image, or to refine an object
+    checkpoint_seconds: float  # for which one holds it up
+    checkpoint_bytes: int
+    model_bytes: int
 
 
 @dataclass(frozen=True)
@@ -109,6 +124,18 @@ class Trainer(ABC):
 
     @abstractmethod
     def predict(self, model: bytes, precision: Precision, split: Split, progress: Progress) -> Detections: ...
+
+    def load(self) -> None:
+        """Import now what it would import to train, so that this can be timed apart."""
+        return
+
+    @abstractmethod
+    def rehearse(self, task: Task, test: Split) -> tuple[Pace, Detections]:
+        """Take a few steps, and predict some test images with the result."""
+
+    @abstractmethod
+    def export(self, model: bytes, classes: Sequence[str]) -> dict[str, bytes]:
+        """Files, by name, with which the model can be used without noisekit."""
 
 
 class TrainerOptions(BaseModel, ABC):

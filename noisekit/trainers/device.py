@@ -9,7 +9,7 @@ import cv2
 import torch
 
 from noisekit import limits
-from noisekit.errors import InputError, NoisekitError
+from noisekit.errors import BadDeviceError, InputError
 from noisekit.trainers import Precision
 
 # From malloc.h.
@@ -75,10 +75,12 @@ def prepare(precision: Precision, threads: int | None, *, needs_gpu: bool = Fals
     Where a scheduler gave it a GPU, what is wrong with that is the machine's fault, and another may do better.
     """
     if (needs_gpu or gpu_count()) and (fault := gpu_fault()):
-        raise NoisekitError(f"This run was given a GPU, and cannot use it: {fault}")
+        raise BadDeviceError(f"This run was given a GPU, and cannot use it: {fault}")
     if precision == "bf16" and native_precision() != "bf16":
-        error = NoisekitError if needs_gpu else InputError
-        raise error(f"The plan asks for bf16, which {device_name()} lacks. Set `precision` to fp32 for such a device.")
+        lack = f"The plan asks for bf16, which {device_name()} lacks."
+        if needs_gpu:
+            raise BadDeviceError(f"{lack} Keep the runs to other kinds of GPU, or set `precision` to fp32.")
+        raise InputError(f"{lack} Set `precision` to fp32 for such a device.")
     # From Ampere on, cuDNN would round the inputs of an fp32 convolution to 10 bits.
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
     threads = threads or limits.asked_threads() or limits.cores()

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 
 from noisekit.errors import GpuMemoryError, StoppedError
-from noisekit.trainers import checkpoint
+from noisekit.trainers import cadence, checkpoint
 from noisekit.trainers.contract import Checkpoints, Control, Trained
 from noisekit.trainers.device import resume_threads
 from noisekit.trainers.history import History
@@ -49,15 +49,24 @@ class Training(ABC):
 class _Uploader:
     """Saves checkpoints in the background, one at a time, while training goes on."""
 
-    def __init__(self, training: Training, checkpoints: Checkpoints) -> None:
+    def __init__(self, training: Training, checkpoints: Checkpoints, control: Control) -> None:
         self.training = training
         self.checkpoints = checkpoints
+        self.control = control
         self.saved_step = training.history.step
-        self.saved_at = time.monotonic()
+        self.started_at = time.monotonic()
+        self.saved_at = self.started_at
+        self.interval: float = cadence.LEAST_SECONDS
         self.thread = ThreadPoolExecutor(1)
         self.upload: Future[None] | None = None
 
+    @property
+    def is_due(self) -> bool:
+        asked = self.control.checkpoint_seconds
+        return time.monotonic() - self.saved_at >= (self.interval if asked is None else asked)
+
     def save(self) -> None:
+        paused_at = time.monotonic()
         self.wait()
         step = self.training.history.step
         if step > self.saved_step:
@@ -65,6 +74,9 @@ class _Uploader:
             self.upload = self.thread.submit(self.checkpoints.save, step, data, self.saved_step)
             self.saved_step = step
             self.saved_at = time.monotonic()
+            pause = self.saved_at - paused_at
+            uptime = self.saved_at - self.started_at
+            self.interval = cadence.interval(len(data), pause, uptime, is_sent=self.control.sends_checkpoints)
 
     def wait(self) -> None:
         if self.upload:
@@ -79,9 +91,11 @@ def run(training: Training, checkpoints: Checkpoints, control: Control) -> Train
     history = training.history
     first_step = history.step
     earlier_seconds = history.seconds
-    uploader = _Uploader(training, checkpoints)
+    uploader = _Uploader(training, checkpoints, control)
 
     def pause() -> None:
+        if history.losses:
+            control.progress.loss(history.losses[-1]["loss"])
         control.progress.update("train", history.step, training.steps)
         control.stop.check()
 
@@ -94,8 +108,7 @@ def run(training: Training, checkpoints: Checkpoints, control: Control) -> Train
             history.seconds += time.perf_counter() - started
             pause()
             training.between_steps(pause)
-            is_due = time.monotonic() - uploader.saved_at >= control.checkpoint_seconds
-            if is_due and history.step < training.steps:
+            if uploader.is_due and history.step < training.steps:
                 uploader.save()
         model = training.finish(pause)
     except (StoppedError, GpuMemoryError):  # both leave the training as it was after a step

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from noisekit import api, outputs
 from noisekit.errors import InputError
 from tests.support.labels import document, saved, scattered
-from tests.support.minio import wait_for
 from tests.support.official import voc_xml, write_image
+from tests.support.processes import wait_for
 from tests.support.sweeps import edit_json, noisekit
 
 LABELME = {

@@ -12,11 +12,11 @@ import pytest
 from noisekit.storage.store import open_store
 from tests.cluster.control_plane import NAMESPACE, ControlPlane, control_plane, enter_own_network
 from tests.cluster.node import Node, running_node
-from tests.support.minio import answers, wait_for
+from tests.support.processes import answers, wait_for
 
 ROOT = Path(__file__).parents[2]
 S3 = "http://127.0.0.1:9000"
-SETTINGS = [f"endpoint={S3}", "prefix=team", "gpus=1", "precision=fp32", "node_selector={pool: gpu}"]
+SETTINGS = [f"endpoint={S3}", "prefix=team", "gpus=1", "precision=fp32", "node_selector={pool: [spare, gpu]}"]
 SETTINGS += ["checkpoint_seconds=3", "retry_seconds=1"]
 
 
@@ -41,7 +41,7 @@ class Cluster:
         return self.make("deploy", *(f"--set={setting}" for setting in (*SETTINGS, *changes)), user=user)
 
     def submit(self, sweep, *arguments):
-        return json.loads(self.make("submit", "--json", *arguments, SWEEP=sweep).stdout)["name"]
+        return self.json("submit", *arguments, SWEEP=sweep)["name"]
 
     def pods(self, workflow, label=None):
         """The pods that the node has run for a workflow's levels, or for one of them."""
@@ -51,6 +51,9 @@ class Cluster:
             if pod.manifest["metadata"].get("labels", {}).get("workflows.argoproj.io/workflow") == workflow
             and f":{label or ''}" in pod.manifest["metadata"]["annotations"]["workflows.argoproj.io/node-name"]
         ]
+
+    def json(self, target, *arguments, **variables):
+        return json.loads(self.make(target, "--json", *arguments, **variables).stdout)
 
     @property
     def store(self):
@@ -78,7 +81,7 @@ def _start_s3(plane):
             "spec": template["spec"],
         }
     )
-    wait_for(lambda: answers(f"{S3}/minio/health/cluster"), "the overlay's S3 server", 120)
+    wait_for(lambda: answers(f"{S3}/health"), "the overlay's S3 server", 120)
 
 
 @pytest.fixture(scope="session")
@@ -104,9 +107,17 @@ def cluster(tmp_path_factory):
         cluster.deploy("operator")
         binding = ["rolebinding", "people", "--role", "noisekit-user", "--user", "researcher", "--namespace", NAMESPACE]
         plane.kubectl("create", *binding, user="operator")
-        plane.kubectl("create", "configmap", "workflow-controller-configmap", "--namespace", NAMESPACE)
+        strict = "--from-literal=workflowRestrictions=templateReferencing: Strict"  # it only ever refuses more
+        plane.kubectl("create", "configmap", "workflow-controller-configmap", strict, "--namespace", NAMESPACE)
         _start_s3(plane)
         exports = cluster.make("s3-keys", user="operator").stdout.split("; export ")[1:]
         os.environ |= dict(export.split("=") for export in exports) | {"KUBECONFIG": plane.kubeconfig("researcher")}
         with plane.controller():
             yield cluster
+
+
+@pytest.fixture
+def node(cluster):
+    """For a test that spoils it."""
+    yield cluster.node
+    cluster.node.cpu_stands_in, cluster.node.lacks_image, cluster.node.has_broken_image = True, False, False

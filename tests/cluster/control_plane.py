@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import requests
 
-from tests.support.minio import running, wait_for
+from tests.support.processes import running, wait_for
 
 SERVER = "https://127.0.0.1:6443"
 NAMESPACE = "noisekit"
@@ -25,7 +25,7 @@ KINDS = {
     "WorkflowTaskSet": {"status": {}},
     "WorkflowArtifactGCTask": {"status": {}},
 }
-# How often the controller looks again. Its ConfigMap stays empty, as on a stock install.
+# How often the controller looks again.
 PACE = (
     "DEFAULT_REQUEUE_TIME",
     "CRON_SYNC_PERIOD",

@@ -4,6 +4,7 @@ It does not cover image pulls, Services, resource limits, probes, a real GPU, or
 """
 
 import base64
+import platform
 import signal
 import ssl
 import subprocess
@@ -33,6 +34,7 @@ class Pod(threading.Thread):
         self.name, self.uid = manifest["metadata"]["name"], manifest["metadata"]["uid"]
         self.base = f"{SERVER}/api/v1/namespaces/{manifest['metadata']['namespace']}"
         self.folder, self.sandboxes, self.states, self.deadline = node.folder / self.uid, {}, {}, None
+        self.eviction = {}
 
     def log(self, container):
         return self.folder / f"{container}.log"
@@ -46,8 +48,27 @@ class Pod(threading.Thread):
             self.deadline = time.monotonic() + grace
             self.signal(signal.SIGTERM)
 
+    def evict(self, message):
+        self.eviction = {"reason": "Evicted", "message": message}
+        self.terminate(0)
+
+    def vanish(self):
+        """Its node is gone without a word, and Kubernetes then collects the pod."""
+        self._report = lambda phase: None
+        self.signal(signal.SIGKILL)
+        self.api.delete(f"{self.base}/pods/{self.name}", params={"gracePeriodSeconds": 0}, timeout=30)
+
+    def _wait_for_an_image_that_never_comes(self):
+        for each in self.spec["containers"]:
+            self.states[each["name"]] = {"waiting": {"reason": "ImagePullBackOff", "message": each["image"]}}
+        self._report("Pending")
+        while not self.deadline:
+            time.sleep(0.1)
+
     def run(self):
         try:
+            if self.node.lacks_image:
+                return self._wait_for_an_image_that_never_comes()
             for volume in self.spec.get("volumes", ()):
                 self._fill(self.folder / volume["name"], volume)
             stages = [*([each] for each in self.spec.get("initContainers", ())), self.spec["containers"]]
@@ -72,6 +93,7 @@ class Pod(threading.Thread):
             for name in [name for name, sandbox in running.items() if sandbox.process.poll() is not None]:
                 statuses.append(status := running.pop(name).process.returncode)
                 ending = {"exitCode": status, "reason": "Error" if status else "Completed"}
+                ending["message"] = self.log(f"{name}-termination").read_text()
                 self.states[name] = {"terminated": ending | {"startedAt": started, "finishedAt": _now()}}
                 if running:
                     self._report(phase)
@@ -91,6 +113,8 @@ class Pod(threading.Thread):
             "initContainerStatuses": statuses("initContainers"),
             "containerStatuses": statuses("containers"),
         }
+        if phase == "Failed":
+            status |= self.eviction
         response = self.api.patch(
             f"{self.base}/pods/{self.name}/status", json={"status": status}, headers=MERGE, timeout=30
         )
@@ -132,6 +156,10 @@ class Pod(threading.Thread):
         for mount in container.get("volumeMounts", ()):
             (path := self.folder / mount["name"] / mount.get("subPath", "")).mkdir(exist_ok=True)
             mounts.append((path, mount["mountPath"], not mount.get("readOnly")))
+        (termination := self.log(f"{container['name']}-termination")).touch()
+        mounts.append((termination, container["terminationMessagePath"], True))
+        if self.node.has_broken_image and "execute" in container.get("args", ()):
+            environment["PATH"] = "/nowhere"
         if self.node.cpu_stands_in and "args" in container:
             container = container | {"args": [each for each in container["args"] if each != "--needs-gpu"]}
         user = self.spec["securityContext"]["runAsUser"]
@@ -143,6 +171,8 @@ class Node:
         self.plane, self.folder, self.api = plane, folder, plane.session()
         self.pods, self.errors, self.stopping = {}, [], threading.Event()
         self.cpu_stands_in = True  # for the GPUs that it claims. If not, it is a node whose driver is missing.
+        self.lacks_image = False
+        self.has_broken_image = False  # in training pods
 
     def register(self):
         status = {
@@ -152,7 +182,8 @@ class Node:
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": LOG_PORT}},
         }
-        url, metadata = f"{SERVER}/api/v1/nodes", {"name": NAME, "labels": {"pool": "gpu"}}
+        labels = {"pool": "gpu", "kubernetes.io/arch": "arm64" if platform.machine() == "aarch64" else "amd64"}
+        url, metadata = f"{SERVER}/api/v1/nodes", {"name": NAME, "labels": labels}
         self.api.post(url, json={"metadata": metadata, "status": status}, timeout=30).raise_for_status()
         self.api.patch(f"{url}/{NAME}", json={"spec": {"taints": None}}, headers=MERGE, timeout=30).raise_for_status()
 

@@ -17,9 +17,9 @@ def _image(name):
     if name.startswith("argoexec"):
         programs = Path(shutil.which("argoexec")).parent
         return [programs], programs
-    if "/minio/" in name:
-        programs = Path(shutil.which("minio")).parent
-        return [programs.parent], programs
+    if "/versitygw:" in name:
+        programs = Path(shutil.which("versitygw")).parent
+        return [programs], programs
     assert "noisekit:" in name, f"no stand-in for the image {name}"
     return [sys.prefix, sys.base_prefix, ROOT / "noisekit", ROOT / "pipelines"], Path(sys.executable).parent
 

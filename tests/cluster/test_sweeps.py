@@ -10,11 +10,12 @@ from noisekit import api
 from noisekit.storage.store import open_store
 from tests.cluster.conftest import S3
 from tests.cluster.control_plane import NAMESPACE
-from tests.support.minio import wait_for
 from tests.support.official import write_cityscapes, zip_each
+from tests.support.processes import wait_for
 from tests.support.sweeps import noisekit, noisekit_json, write_sweep
 
 RECIPE = {"name": "tiny", "image_size": 64, "iterations": 20, "batch_size": 2}
+FULL_DISK = "The node was low on resource: ephemeral-storage. Threshold quantity: 2146223340, available: 1802Ki. "
 LONGER = RECIPE | {"iterations": 90}
 
 
@@ -58,9 +59,8 @@ def test_a_submitted_sweep_equals_a_local_one(cluster, tmp_path):
 
     everything = [pod for pod in cluster.node.pods.values() if pod.name.startswith(workflow)]
     assert [gpus(pod) for pod in everything] == [[None, None], *[[None, "1"]] * 3, [None, None]]
-    assert all(
-        "ephemeral-storage" in pod.spec["containers"][1]["resources"]["requests"] for pod in cluster.pods(workflow)
-    )
+    for pod in everything:
+        assert {"ephemeral-storage", "memory"} <= pod.spec["containers"][1]["resources"]["requests"].keys()
     nodes = cluster.plane.get("workflow", workflow)["status"]["nodes"].values()
     assert "uniform-2.5-seed-0" in {node["displayName"] for node in nodes}
 
@@ -111,7 +111,7 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
                 struck[run] = pod, step
         for pod in cluster.pods(workflow, "radial-4-")[:3]:
             if pod not in killed and len(stored(2, "start.json")) > len(killed):
-                pod.sandboxes["main"].kill_children()
+                pod.sandboxes["main"].kill_children() if len(killed) < 2 else pod.evict(FULL_DISK)
                 killed.add(pod)
         return len(struck) == 2 and len(killed) == 3
 
@@ -127,7 +127,7 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
         "Failed",
         {"radial-0-seed-0": 2, "radial-2-seed-0": 2, "radial-4-seed-0": 4},
     )
-    assert "Given up after 3 attempts without progress" in steps["radial-4-seed-0"]["detail"]
+    assert "Given up after 3 attempts without progress. The node's disk was full" in steps["radial-4-seed-0"]["detail"]
     assert any(percent and percent < 97 for percent in percents)
 
     (deleted, step_when_deleted), (_, step_when_killed) = struck[0], struck[1]
@@ -178,10 +178,9 @@ def test_bad_data_stops_at_the_plan_and_divergence_is_not_retried(cluster, tmp_p
 
 
 @pytest.fixture
-def sharing_gpus(cluster):
+def sharing_gpus(cluster, node):
     cluster.deploy("operator", "runs_per_gpu=2", "cpu=2")
     yield
-    cluster.node.cpu_stands_in = True
     cluster.deploy("operator")
 
 

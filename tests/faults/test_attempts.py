@@ -1,4 +1,4 @@
-"""Runs that are killed, frozen and raced, with real training against a real MinIO server."""
+"""Runs that are killed, frozen and raced, with real training against a real S3 server."""
 
 import os
 import random
@@ -14,7 +14,7 @@ from noisekit.sweep.prepare import prepare
 from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.schema import load_sweep
 from tests.support.attempts import attempt
-from tests.support.minio import wait_for
+from tests.support.processes import wait_for
 from tests.support.sweeps import NOISEKIT, write_sweep
 
 pytestmark = pytest.mark.slow

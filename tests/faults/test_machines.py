@@ -16,7 +16,7 @@ import pytest
 from noisekit import api
 from noisekit.errors import InputError
 from noisekit.storage.store import open_store
-from tests.support.minio import wait_for
+from tests.support.processes import wait_for
 from tests.support.sweeps import NOISEKIT, noisekit, noisekit_json, write_sweep
 
 BRIEF = {"name": "tiny", "image_size": 64, "iterations": 2, "batch_size": 2}

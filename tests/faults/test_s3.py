@@ -1,4 +1,4 @@
-"""What S3 does to a client on a bad day, between it and a real MinIO server."""
+"""What S3 does to a client on a bad day, between it and a real S3 server."""
 
 import os
 import time

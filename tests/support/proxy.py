@@ -1,4 +1,4 @@
-"""A proxy on loopback in front of the tests' MinIO, which spoils chosen requests."""
+"""A proxy on loopback in front of the tests' S3 server, which spoils chosen requests."""
 
 import re
 import socket

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from noisekit.storage.store import open_store
-from tests.support.minio import wait_for
+from tests.support.processes import wait_for
 from tests.support.sweeps import NOISEKIT, edit_json, noisekit, noisekit_json, write_sweep
 
 pytestmark = pytest.mark.slow

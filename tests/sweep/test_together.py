@@ -10,7 +10,7 @@ from noisekit.storage.store import open_store
 from noisekit.sweep.plan import Run, load_plan
 from noisekit.sweep.run.together import grouped
 from noisekit.sweep.run_folder import RunFolder
-from tests.support.minio import wait_for
+from tests.support.processes import wait_for
 from tests.support.sweeps import NOISEKIT, noisekit, noisekit_json, write_sweep
 
 

@@ -8,4 +8,5 @@ credentials_secret: noisekit-s3
 gpus: none
 cpu: 1
 memory: 3Gi
+cpu_step_memory: 2Gi
 parallelism: 3

@@ -1,4 +1,4 @@
-# MinIO, for trying noisekit out. `make deploy` makes its Secret, with random keys.
+# Versity's S3 gateway, for trying noisekit out. `make deploy` makes its Secret, with random keys.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -19,27 +19,26 @@ spec:
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
       containers:
-        - name: minio
-          image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
-          # A folder at the top of MinIO's disk is a bucket.
-          command: [sh, -c, "mkdir -p /data/noisekit && exec minio server --address :9000 /data"]
+        - name: s3
+          image: docker.io/versity/versitygw:v1.8.0
+          # Each folder under /data/buckets is a bucket.
+          command:
+            - sh
+            - -c
+            - mkdir -p /data/buckets/noisekit && exec versitygw --port :9000 --health /health --quiet posix /data/buckets
           env:
-            - {name: HOME, value: /tmp}
-            - {name: MINIO_UPDATE, value: "off"}
-            - {name: MINIO_BROWSER, value: "off"}
-            - {name: MINIO_CALLHOME_ENABLE, value: "off"}
-            - name: MINIO_ROOT_USER
+            - name: ROOT_ACCESS_KEY
               valueFrom:
                 secretKeyRef: {name: noisekit-s3, key: AWS_ACCESS_KEY_ID}
-            - name: MINIO_ROOT_PASSWORD
+            - name: ROOT_SECRET_KEY
               valueFrom:
                 secretKeyRef: {name: noisekit-s3, key: AWS_SECRET_ACCESS_KEY}
           ports:
             - containerPort: 9000
           readinessProbe:
-            httpGet: {path: /minio/health/cluster, port: 9000}
+            httpGet: {path: /health, port: 9000}
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

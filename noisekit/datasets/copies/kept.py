@@ -24,11 +24,15 @@ THREADS = 4  # more would only wait for the interpreter's lock
 
 
 class _Signatures(msgspec.Struct):
-    by_hash: dict[str, Signature]  # all of one shard
+    by_hash: dict[str, Signature]  # those of one shard's images that some dataset has used
 
 
 class _Answer(msgspec.Struct):
     numbers: list[int]
+
+
+def signatures_key(shard: str) -> str:
+    return f"copies/{VERSION}/signatures/{shard}.json"
 
 
 class Looks:
@@ -69,11 +73,13 @@ class Looks:
         return [self.signatures[content] for content in hashes]
 
     def _of_shard(self, shard: str) -> dict[str, Signature]:
-        key = f"copies/{VERSION}/signatures/{shard}.json"
-        if self.store.exists(key):
-            return documents.read(self.store, key, _Signatures).by_hash
-        contents = shards.read_shard(self.store, shard, self.files[shard])
-        by_hash = {member.sha256: signature_of(decode_small(data, SIDE)) for member, data in contents}
+        key = signatures_key(shard)
+        by_hash = documents.read(self.store, key, _Signatures).by_hash if self.store.exists(key) else {}
+        lacking = {member: file for member, file in self.files[shard].items() if member.sha256 not in by_hash}
+        if not lacking:
+            return by_hash
+        contents = shards.read_shard(self.store, shard, lacking)
+        by_hash |= {member.sha256: signature_of(decode_small(data, SIDE)) for member, data in contents}
         if self.write:
             documents.write(self.store, key, _Signatures(by_hash))
         return by_hash

@@ -1,5 +1,6 @@
 """The box refiner's recipe, behind the refiners' contract. torch is imported only to train."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from noisekit.data.image_files import Split
 from noisekit.refine.boxes.recipes import RefinerRecipe
 from noisekit.refine.contract import RefinerTrainer
 from noisekit.trainers import Precision
-from noisekit.trainers.contract import Checkpoints, Control, Trained
+from noisekit.trainers.contract import Checkpoints, Control, Pace, Trained
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,9 @@ class BoxRefinerTrainer(RefinerTrainer):
         from noisekit.trainers import loop
 
         return loop.run(RefinerTraining(self.recipe, trusted, precision, starting_weights), checkpoints, control)
+
+    def rehearse(self, trusted: Split, precision: Precision, starting_weights: bytes) -> Pace:
+        from noisekit.refine.boxes.training import RefinerTraining
+
+        began_at = time.perf_counter()
+        return RefinerTraining(self.recipe, trusted, precision, starting_weights).rehearse(began_at)

@@ -1,6 +1,7 @@
 """Training a refiner on clean boxes, jittered afresh at each step. On a CPU, it resumes bit for bit."""
 
 import math
+import time
 from dataclasses import replace
 from functools import lru_cache
 
@@ -24,7 +25,8 @@ from noisekit.refine.boxes.recipes import RefinerRecipe
 from noisekit.refine.boxes.refiner import BoxRefiner, build_network
 from noisekit.refine.boxes.scenes import batch_of, edge_limits, scene_rows, scenes_of
 from noisekit.refine.eligible import on_border, refinable
-from noisekit.trainers import Precision
+from noisekit.trainers import Precision, pacing
+from noisekit.trainers.contract import Pace
 from noisekit.trainers.loop import Pause, Training
 from noisekit.trainers.memory import with_room
 from noisekit.trainers.seeds import reseed, seed_for
@@ -35,6 +37,7 @@ CALIBRATION_BOXES = 1000  # at least, by noising the held-out ones several times
 MOST_CALIBRATION_REPEATS = 8
 CALIBRATION_NOISE = Relative(0.3)
 CACHED_SCENES = 4000  # about 1 GB for `tiny`, and 4 GB for `paper`
+TIMED_BOXES = 128  # for an estimate
 WEIGHT_DECAY = 0.05
 WARM_UP_PARTS = 20  # the learning rate rises over the first of this many equal parts of a training
 
@@ -80,6 +83,19 @@ class RefinerTraining(Training):
 
     def finish(self, pause: Pause) -> bytes:
         return BoxRefiner(self.recipe, self.network, self._calibration(pause)).encode()
+
+    def rehearse(self, began_at: float) -> Pace:
+        pace = pacing.pace_of(self, began_at)
+        sample = replace(self.learnt, labels=self.learnt.labels.take(np.arange(len(self.learnt.labels))[:TIMED_BOXES]))
+        started = time.perf_counter()
+        BoxRefiner(self.recipe, self.network, weighing.Calibration()).refine(sample)
+        box_seconds = (time.perf_counter() - started) / len(sample.labels)
+        calibrated_boxes = len(self.held_out.labels) * (self._calibration_repeats + 1)
+        return replace(pace, other_seconds=calibrated_boxes * box_seconds, item_seconds=box_seconds)
+
+    @property
+    def _calibration_repeats(self) -> int:
+        return min(MOST_CALIBRATION_REPEATS, math.ceil(CALIBRATION_BOXES / len(self.held_out.labels)))
 
     def _read_scene(self, index: int) -> Scene:
         return next(scenes_of(self.network, self.learnt, [self.rows_by_scene[index]]))
@@ -129,10 +145,9 @@ class RefinerTraining(Training):
 
         clean = self.held_out.labels
         true_edges = corners(clean.boxes).clip(0, np.tile(clean.sizes, 2))
-        repeats = min(MOST_CALIBRATION_REPEATS, math.ceil(CALIBRATION_BOXES / len(clean)))
         logits = []
         true_offsets = []
-        for repeat in range(repeats):
+        for repeat in range(self._calibration_repeats):
             noisy = add_noise(CALIBRATION_NOISE, clean, Draws(self.recipe.seed, f"calibration {repeat}"))
             rows = np.flatnonzero(refinable(noisy))
             logits.append(logits_for(noisy, rows))

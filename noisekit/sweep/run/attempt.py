@@ -22,6 +22,7 @@ class Context(Control):
     threads: int | None = None
     job: str | None = None  # names whatever retries this run by itself, such as a workflow
     retries: int = 0  # by that job, so far
+    how_lost: str | None = None  # how that job lost its previous try, if it did and can tell
     needs_gpu: bool = False  # it was given one, and must not train without it
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,14 +26,20 @@ from noisekit.sweep.run_folder import Failure, RunFolder, State
 from noisekit.temporary import scratch_folder
 
 RETRY_SECONDS = 2
+CHECK_SECONDS = 3
 MEMORY_SHARE = 0.8  # that the runs may take together
 _EVENTS = msgspec.json.Decoder(Update | Ended)
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
 class Slot(NamedTuple):
     threads: int
     gpu: str | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For the process that works in it."""
+        variables = os.environ | dict.fromkeys(limits.THREAD_VARIABLES, str(self.threads))
+        return variables | {"CUDA_VISIBLE_DEVICES": self.gpu} if self.gpu else variables
 
 
 def slots(plan: Plan, gpus: list[str], jobs: int | None) -> list[Slot]:
@@ -44,7 +50,10 @@ def slots(plan: Plan, gpus: list[str], jobs: int | None) -> list[Slot]:
     if not count:
         count = min(max(1, cores // (asked or 1)), _fitting_in_memory(plan))
     count = min(count, len(plan.runs))
-    threads = asked or max(1, cores // count)
+    return spread(count, asked or max(1, cores // count), gpus)
+
+
+def spread(count: int, threads: int, gpus: list[str]) -> list[Slot]:
     return [Slot(threads, gpus[index % len(gpus)] if gpus else None) for index in range(count)]
 
 
@@ -54,12 +63,11 @@ def _fitting_in_memory(plan: Plan) -> int:
 
 class _Worker:
     def __init__(self, arguments: list[str], slot: Slot) -> None:
-        environment = dict.fromkeys(THREAD_VARIABLES, str(slot.threads)) | os.environ
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "noisekit.sweep.run.worker", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment | ({"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}),
+            env=slot.environment,
             bufsize=0,
         )
 
@@ -172,11 +180,18 @@ class _Pool:
 
 
 def run_all(
-    store: Store, plan: Plan, runs: list[Run], places: list[Slot], settings: Settings, progress: Progress
+    store: Store,
+    plan: Plan,
+    runs: list[Run],
+    places: list[Slot],
+    settings: Settings,
+    progress: Progress,
+    check: Callable[[], None] = lambda: None,
 ) -> dict[Run, Failure]:
     """Execute runs, and return the failures. One failure does not stop the others. A refiner comes first.
 
-    Ctrl-C lets each run save a checkpoint; a second Ctrl-C does not wait for that.
+    Ctrl-C lets each run save a checkpoint; a second Ctrl-C does not wait for that. `check` is called now and then,
+    and whatever it raises acts as Ctrl-C does.
     """
     pool = _Pool(store, plan, runs, settings, progress)
     with scratch_folder() as scratch, ThreadPoolExecutor(len(places)) as threads:
@@ -186,8 +201,13 @@ def run_all(
         serving = []
         try:
             serving = [threads.submit(pool.serve, number, slot, str(scratch)) for number, slot in enumerate(places)]
-            for thread in as_completed(serving):
-                thread.result()
+            while True:
+                ended, busy = wait(serving, CHECK_SECONDS, FIRST_EXCEPTION)
+                for thread in ended:
+                    thread.result()
+                if not busy:
+                    break
+                check()
         except BaseException:
             try:
                 pool.stop()

@@ -1,6 +1,7 @@
 """A sweep's refiner: the job that trains it, and its use by a run."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -26,9 +27,13 @@ class _RefinedLabels(msgspec.Struct):
     boxes: list[list[float]]  # of the objects outside the trusted images
 
 
+def trusted_split(refining: Refining, dataset: Dataset, scratch: Path) -> Split:
+    train = dataset.load(["train"], scratch)["train"]
+    return train.with_images(np.isin(np.arange(len(train.images)), refining.trusted))
+
+
 def train_refiner(attempt: Attempt, refining: Refining, dataset: Dataset) -> None:
-    train = dataset.load(["train"], attempt.context.scratch)["train"]
-    trusted = train.with_images(np.isin(np.arange(len(train.images)), refining.trusted))
+    trusted = trusted_split(refining, dataset, attempt.context.scratch)
     trainer = refining.trainer
     weights = starting_weights.read(dataset.store, trainer.starting_weights)
     with attempt.context.stop.deferred():

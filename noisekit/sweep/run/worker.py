@@ -28,10 +28,11 @@ from noisekit.sweep.run_folder import Failure, RunFolder
 class Settings(NamedTuple):
     """The parts of a `Context` that all of a pool's workers share."""
 
-    checkpoint_seconds: float
+    checkpoint_seconds: float | None
     job: str | None = None
     retries: int = 0
     needs_gpu: bool = False
+    how_lost: str | None = None
 
 
 class Update(msgspec.Struct, tag=True):

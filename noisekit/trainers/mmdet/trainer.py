@@ -1,6 +1,8 @@
 """An MMDetection recipe, behind the trainers' contract. torch is imported only to train or to predict."""
 
+import importlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +11,7 @@ from noisekit.data.detections import Detections
 from noisekit.data.image_files import Split
 from noisekit.progress import Progress
 from noisekit.trainers import Precision
-from noisekit.trainers.contract import Checkpoints, Control, Outline, Task, Trained, Trainer
+from noisekit.trainers.contract import Checkpoints, Control, Outline, Pace, Task, Trained, Trainer
 from noisekit.trainers.mmdet.blueprint import FULL_SIZE, Recipe
 
 BYTES_A_PROCESS = 1.5e9
@@ -71,3 +73,16 @@ class MMDetTrainer(Trainer):
 
         detector = load_model(self.recipe, precision, model)
         return predict(detector, self.recipe, split, lambda done: progress.update("predict", done, len(split.images)))
+
+    def load(self) -> None:
+        importlib.import_module("noisekit.trainers.mmdet.rehearsal")
+
+    def rehearse(self, task: Task, test: Split) -> tuple[Pace, Detections]:
+        from noisekit.trainers.mmdet.rehearsal import rehearse
+
+        return rehearse(self.recipe, task, test)
+
+    def export(self, model: bytes, classes: Sequence[str]) -> dict[str, bytes]:
+        from noisekit.trainers.mmdet.export import export
+
+        return export(self.recipe, model, classes)

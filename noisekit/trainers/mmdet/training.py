@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from mmengine import MessageHub
@@ -121,15 +120,18 @@ class DetectorTraining(Training):
             return
         self._read_losses()
         self.forward.release(for_good=False)
+        # All at once, so that a training which is stopped halfway scores both again.
+        self.history.scores += [self._score(name, split, pause) for name, split in self.scored_splits().items()]
+
+    def scored_splits(self) -> dict[str, Split]:
         train = self.task.train
         val = self.task.val
         splits = {}
         if self.recipe.score_every:
-            splits["train"] = _thinned(train, min(MOST_IMAGES_SCORED["train"], len((val or train).images)))
+            splits["train"] = train.thinned(min(MOST_IMAGES_SCORED["train"], len((val or train).images)))
         if val:
-            splits["val"] = _thinned(val, MOST_IMAGES_SCORED["val"])
-        # All at once, so that a training which is stopped halfway scores both again.
-        self.history.scores += [self._score(name, split, pause) for name, split in splits.items()]
+            splits["val"] = val.thinned(MOST_IMAGES_SCORED["val"])
+        return splits
 
     def finish(self, pause: Pause) -> bytes:
         self._read_losses()
@@ -153,9 +155,3 @@ class DetectorTraining(Training):
             is_learnt = kind == "box" or self.recipe.masks is not None  # every other kind is scored on masks
             row[kind] = kind_scores["AP"] if kind_scores and is_learnt else None
         return row
-
-
-def _thinned(split: Split, most: int) -> Split:
-    """Evenly, and always to the same images."""
-    stride = math.ceil(len(split.images) / most)
-    return split.with_images(np.arange(len(split.images)) % stride == 0)

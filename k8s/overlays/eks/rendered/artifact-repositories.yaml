@@ -10,4 +10,5 @@ data:
       endpoint: s3.amazonaws.com
       region: us-east-1
       insecure: false
+      keyFormat: logs/{{workflow.name}}/{{pod.name}}
       useSDKCreds: true

@@ -10,6 +10,7 @@ data:
       endpoint: s3.noisekit.svc:9000
       region: us-east-1
       insecure: true
+      keyFormat: logs/{{workflow.name}}/{{pod.name}}
       accessKeySecret:
         name: noisekit-s3
         key: AWS_ACCESS_KEY_ID

@@ -20,9 +20,6 @@ spec:
         value: demo
       - name: max-seeds
         value: '5'
-    synchronization:
-      mutexes:
-      - name: noisekit-demo
     workflowTemplateRef:
       name: noisekit
   workflowMetadata:

@@ -3,9 +3,10 @@ apiVersion: argoproj.io/v1alpha1
 kind: WorkflowTemplate
 metadata:
   annotations:
-    noisekit/settings: '{"image":"localhost/noisekit:0.1.0","bucket":"noisekit","endpoint":"http://s3.noisekit.svc:9000","client_endpoint":"http://127.0.0.1:9000","credentials_secret":"noisekit-s3","gpus":0,"cpu":1,"memory":"3Gi","parallelism":3}'
+    noisekit/settings: '{"image":"localhost/noisekit:0.1.0","bucket":"noisekit","endpoint":"http://s3.noisekit.svc:9000","client_endpoint":"http://127.0.0.1:9000","credentials_secret":"noisekit-s3","gpus":0,"cpu":1,"memory":"3Gi","cpu_step_memory":"2Gi","parallelism":3}'
   name: noisekit
 spec:
+  archiveLogs: true
   arguments:
     parameters:
     - description: A built-in sweep, or a key that `noisekit submit` stored.
@@ -18,7 +19,7 @@ spec:
     key: noisekit
   entrypoint: sweep
   parallelism: 3
-  podSpecPatch: '{"terminationGracePeriodSeconds": 110, "initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}}}]}'
+  podSpecPatch: '{"terminationGracePeriodSeconds": 110, "initContainers": [{"name": "init", "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}}, "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}}}], "containers": [{"name": "wait", "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}}, "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}}}]}'
   securityContext:
     fsGroup: 10001
     runAsGroup: 10001
@@ -27,6 +28,9 @@ spec:
     seccompProfile:
       type: RuntimeDefault
   serviceAccountName: noisekit-pods
+  synchronization:
+    mutexes:
+    - name: 'noisekit-{{=join(filter(split(workflow.parameters.sweep, ''/''), # not in [''sweeps'', ''requests''] && !(# endsWith ''.json'')), ''-'')}}'
   templates:
   - dag:
       tasks:
@@ -73,6 +77,8 @@ spec:
       - fp32
       - --max-seeds
       - '{{workflow.parameters.max-seeds}}'
+      - --runs-per-gpu
+      - '1'
       - --
       - '{{workflow.parameters.sweep}}'
       command:
@@ -85,6 +91,18 @@ spec:
         value: us-east-1
       - name: HOME
         value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '2'
+      - name: MKL_NUM_THREADS
+        value: '2'
+      - name: OPENBLAS_NUM_THREADS
+        value: '2'
+      - name: RAYON_NUM_THREADS
+        value: '2'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
       - name: AWS_ACCESS_KEY_ID
@@ -104,6 +122,7 @@ spec:
         requests:
           cpu: 500m
           memory: 2Gi
+          ephemeral-storage: 3Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -140,8 +159,10 @@ spec:
           path: /tmp/outputs/storage
     retryStrategy:
       backoff:
+        cap: 300s
         duration: 20s
-      expression: lastRetry.exitCode not in ["2", "3", "4"]
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
       limit: '3'
       retryPolicy: Always
   - container:
@@ -151,14 +172,12 @@ spec:
       - /tmp/outputs
       - '{{inputs.parameters.plan}}'
       - '{{inputs.parameters.label}}'
-      - --threads
-      - '1'
-      - --checkpoint-seconds
-      - '600'
       - --job
       - '{{workflow.uid}}'
       - --retries
       - '{{retries}}'
+      - --threads
+      - '1'
       command:
       - noisekit
       - step
@@ -169,6 +188,18 @@ spec:
         value: us-east-1
       - name: HOME
         value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '1'
+      - name: MKL_NUM_THREADS
+        value: '1'
+      - name: OPENBLAS_NUM_THREADS
+        value: '1'
+      - name: RAYON_NUM_THREADS
+        value: '1'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
       - name: AWS_ACCESS_KEY_ID
@@ -225,8 +256,10 @@ spec:
     podSpecPatch: '{"containers": [{"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}]}'
     retryStrategy:
       backoff:
+        cap: 300s
         duration: 20s
-      expression: lastRetry.exitCode not in ["2", "3", "4"]
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
       limit: '500'
       retryPolicy: Always
     annotations:
@@ -247,6 +280,18 @@ spec:
         value: us-east-1
       - name: HOME
         value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '2'
+      - name: MKL_NUM_THREADS
+        value: '2'
+      - name: OPENBLAS_NUM_THREADS
+        value: '2'
+      - name: RAYON_NUM_THREADS
+        value: '2'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
       - name: AWS_ACCESS_KEY_ID
@@ -266,6 +311,7 @@ spec:
         requests:
           cpu: 500m
           memory: 2Gi
+          ephemeral-storage: 3Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -297,8 +343,10 @@ spec:
           path: /tmp/outputs/outcome
     retryStrategy:
       backoff:
+        cap: 300s
         duration: 20s
-      expression: lastRetry.exitCode not in ["2", "3", "4"]
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
       limit: '3'
       retryPolicy: Always
   - container:
@@ -318,6 +366,18 @@ spec:
         value: us-east-1
       - name: HOME
         value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '2'
+      - name: MKL_NUM_THREADS
+        value: '2'
+      - name: OPENBLAS_NUM_THREADS
+        value: '2'
+      - name: RAYON_NUM_THREADS
+        value: '2'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
       - name: AWS_ACCESS_KEY_ID
@@ -337,6 +397,7 @@ spec:
         requests:
           cpu: 500m
           memory: 2Gi
+          ephemeral-storage: 16Gi
       securityContext:
         allowPrivilegeEscalation: false
         capabilities:
@@ -351,8 +412,210 @@ spec:
     inputs:
       parameters:
       - name: request
-      - name: storage
     name: data
+    outputs:
+      parameters:
+      - name: outcome
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/outcome
+    retryStrategy:
+      backoff:
+        cap: 300s
+        duration: 20s
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
+      limit: '3'
+      retryPolicy: Always
+  - dag:
+      tasks:
+      - arguments:
+          parameters:
+          - name: request
+            value: '{{inputs.parameters.request}}'
+          - name: folder
+            value: '{{inputs.parameters.folder}}'
+        name: trial
+        template: trial
+      - arguments:
+          parameters:
+          - name: plan
+            value: '{{tasks.trial.outputs.parameters.plan}}'
+          - name: storage
+            value: '{{tasks.trial.outputs.parameters.storage}}'
+        depends: trial.Succeeded
+        name: rehearse
+        template: rehearse
+    inputs:
+      parameters:
+      - name: request
+      - name: folder
+    name: estimate
+  - container:
+      args:
+      - trial
+      - --outputs
+      - /tmp/outputs
+      - --precision
+      - fp32
+      - --
+      - '{{inputs.parameters.request}}'
+      - '{{inputs.parameters.folder}}'
+      command:
+      - noisekit
+      - step
+      env:
+      - name: NOISEKIT_STORE
+        value: s3://noisekit
+      - name: AWS_DEFAULT_REGION
+        value: us-east-1
+      - name: HOME
+        value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '2'
+      - name: MKL_NUM_THREADS
+        value: '2'
+      - name: OPENBLAS_NUM_THREADS
+        value: '2'
+      - name: RAYON_NUM_THREADS
+        value: '2'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
+      - name: AWS_ENDPOINT_URL_S3
+        value: http://s3.noisekit.svc:9000
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: noisekit-s3
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: noisekit-s3
+      image: localhost/noisekit:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: 500m
+          memory: 2Gi
+          ephemeral-storage: 3Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+      - mountPath: /dev/shm
+        name: shm
+    inputs:
+      parameters:
+      - name: request
+      - name: folder
+    name: trial
+    outputs:
+      parameters:
+      - name: outcome
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/outcome
+      - name: plan
+        valueFrom:
+          default: ''
+          path: /tmp/outputs/plan
+      - name: prepare
+        valueFrom:
+          default: '[]'
+          path: /tmp/outputs/prepare
+      - name: runs
+        valueFrom:
+          default: '[]'
+          path: /tmp/outputs/runs
+      - name: storage
+        valueFrom:
+          default: 1Gi
+          path: /tmp/outputs/storage
+    retryStrategy:
+      backoff:
+        cap: 300s
+        duration: 20s
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
+      limit: '0'
+      retryPolicy: Always
+  - container:
+      args:
+      - rehearse
+      - --outputs
+      - /tmp/outputs
+      - '{{inputs.parameters.plan}}'
+      - --runs-per-gpu
+      - '1'
+      - --threads
+      - '1'
+      command:
+      - noisekit
+      - step
+      env:
+      - name: NOISEKIT_STORE
+        value: s3://noisekit
+      - name: AWS_DEFAULT_REGION
+        value: us-east-1
+      - name: HOME
+        value: /tmp
+      - name: OMP_NUM_THREADS
+        value: '1'
+      - name: MKL_NUM_THREADS
+        value: '1'
+      - name: OPENBLAS_NUM_THREADS
+        value: '1'
+      - name: RAYON_NUM_THREADS
+        value: '1'
+      - name: NOISEKIT_LOG_KEY
+        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LAST_POD
+        value: '{{lastRetry.message}}'
+      - name: AWS_ENDPOINT_URL_S3
+        value: http://s3.noisekit.svc:9000
+      - name: AWS_ACCESS_KEY_ID
+        valueFrom:
+          secretKeyRef:
+            key: AWS_ACCESS_KEY_ID
+            name: noisekit-s3
+      - name: AWS_SECRET_ACCESS_KEY
+        valueFrom:
+          secretKeyRef:
+            key: AWS_SECRET_ACCESS_KEY
+            name: noisekit-s3
+      image: localhost/noisekit:0.1.0
+      resources:
+        limits:
+          memory: 3Gi
+        requests:
+          cpu: '1'
+          memory: 3Gi
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+        readOnlyRootFilesystem: true
+      volumeMounts:
+      - mountPath: /tmp
+        name: scratch
+      - mountPath: /dev/shm
+        name: shm
+    inputs:
+      parameters:
+      - name: plan
+      - name: storage
+    name: rehearse
     outputs:
       parameters:
       - name: outcome
@@ -362,9 +625,11 @@ spec:
     podSpecPatch: '{"containers": [{"name": "main", "resources": {"requests": {"ephemeral-storage": "{{inputs.parameters.storage}}"}}}]}'
     retryStrategy:
       backoff:
+        cap: 300s
         duration: 20s
-      expression: lastRetry.exitCode not in ["2", "3", "4"]
-      limit: '3'
+        factor: '2'
+      expression: lastRetry.exitCode not in ["2", "3", "4"] && (lastRetry.message contains "noisekit had started" || lastRetry.exitCode in ["75", "137", "143"] || lastRetry.message matches "pod deleted|node shutdown" || (asInt(retries) + 1) % 5 != 0)
+      limit: '0'
       retryPolicy: Always
   volumes:
   - emptyDir: {}

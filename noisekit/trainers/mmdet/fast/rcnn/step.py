@@ -60,13 +60,14 @@ class BatchedStep:
 
 def _can_be_graphed(model: Any) -> bool:
     """Other layers than these may wait for the GPU, or decide on the host what to do."""
-    backbone = model.backbone
-    is_plain = isinstance(backbone, FoldedResNet) and backbone.is_plain and isinstance(getattr(model, "neck", None), RowFPN)
-    return is_plain and model.data_preprocessor.mean.is_cuda
+    has_plain_backbone = isinstance(model.backbone, FoldedResNet) and model.backbone.is_plain
+    has_plain_neck = isinstance(getattr(model, "neck", None), RowFPN)
+    return has_plain_backbone and has_plain_neck and model.data_preprocessor.mean.is_cuda
 
 
 def _trunk_parameters(model: Any) -> list[nn.Parameter]:
-    return [parameter for part in (model.backbone, model.neck) for parameter in part.parameters() if parameter.requires_grad]
+    parameters = [*model.backbone.parameters(), *model.neck.parameters()]
+    return [parameter for parameter in parameters if parameter.requires_grad]
 
 
 def _stages(roi_head: Any) -> Iterator[Stage]:

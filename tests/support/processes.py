@@ -1,16 +1,10 @@
-"""A real MinIO server on the loopback interface."""
+"""Starting programs, and waiting for them."""
 
-import os
 import socket
 import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager
-
-from tests.support.conda import programs
-
-KEY, SECRET = "noisekit-test", "noisekit-test-secret"
-PACKAGE = "minio-server=2025.01.20.14.49.07"
 
 
 def free_port():
@@ -45,15 +39,3 @@ def running(command, log, **options):
     finally:
         process.kill()
         process.wait(30)
-
-
-@contextmanager
-def minio_server(folder):
-    """Yields the variables that point boto3 at it."""
-    address = f"127.0.0.1:{free_port()}"
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "HOME": str(folder), "PATH": os.environ["PATH"]}
-    settings |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
-    command = [programs(PACKAGE) / "minio", "server", "--address", address, folder / "minio"]
-    with running(command, folder / "minio.log", env=settings):
-        wait_for(lambda: answers(f"http://{address}/minio/health/cluster"), "MinIO to start")
-        yield {"AWS_ENDPOINT_URL": f"http://{address}", "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
