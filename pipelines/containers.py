@@ -33,11 +33,13 @@ Manifest = dict[str, Any]
 def _environment(settings: Settings, threads: int) -> list[m.EnvVar]:
     values = {"NOISEKIT_STORE": settings.store_uri, "AWS_DEFAULT_REGION": settings.region, "HOME": "/tmp"}
     values |= dict.fromkeys(THREAD_VARIABLES, str(threads))  # a pod sees all of its node's cores
-    values[names.LOG_VARIABLE] = f"{LOG_FOLDER}/{names.LOG_FILE}"
+    values[names.LOG_VARIABLE] = LOG_FOLDER
     values[names.LAST_POD_VARIABLE] = "{{lastRetry.message}}"
     if settings.endpoint:
         values["AWS_ENDPOINT_URL_S3"] = settings.endpoint
     variables = [m.EnvVar(name=name, value=value) for name, value in values.items()]
+    uid = m.EnvVarSource(field_ref=m.ObjectFieldSelector(field_path="metadata.uid"))
+    variables.append(m.EnvVar(name=names.UID_VARIABLE, value_from=uid))
     if settings.credentials_secret:
         for key in (names.ACCESS_KEY, names.SECRET_KEY):
             secret = m.SecretKeySelector(name=settings.credentials_secret, key=key)

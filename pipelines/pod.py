@@ -3,10 +3,13 @@
 import json
 import math
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from noisekit.datasets.dataset import Dataset
+from noisekit.errors import NoisekitError, StoppedError
 from noisekit.outputs import Outputs
 from noisekit.periodic import repeating
 from noisekit.pipelines import endings, names
@@ -22,9 +25,31 @@ PREDICTING = 3  # hundredths of a pod's progress
 MAX_OUTCOME = 600  # characters
 SPARE_MIB = 1024  # of scratch space, beside the images: caches, outputs and logs
 TERMINATION_LOG = Path("/dev/termination-log")
-CAPTURED_LOG = Path("/var/run/argo/ctr/main/combined")  # Argo's executor stores all of it when a pod ends in order
+CAPTURED_LOG = Path("/var/run/argo/ctr/main/combined")  # by Argo's executor
 LOG_SECONDS = 300  # at most, between two copies while it runs
 LOG_BYTES = 2**16  # from its end
+
+
+@contextmanager
+def _keeping_log(store: Store) -> Iterator[None]:
+    """Argo stores no log if the node vanishes, and only its first part if the pod is deleted."""
+    name = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{os.environ[names.UID_VARIABLE]}.log"
+    stored_size = 0
+
+    def keep(last_words: str = "") -> None:
+        nonlocal stored_size
+        log = CAPTURED_LOG.read_bytes() + last_words.encode(errors="replace")
+        if len(log) > stored_size:
+            store.put(f"{os.environ[names.LOG_VARIABLE]}/{name}", log[-LOG_BYTES:])
+            stored_size = len(log)
+
+    try:
+        with repeating(keep, LOG_SECONDS):
+            yield
+    except StoppedError as error:
+        with suppress(NoisekitError):
+            keep(f"Error: {error}\n")
+        raise
 
 
 class Argo(Scheduler):
@@ -33,20 +58,11 @@ class Argo(Scheduler):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.reported = 0
-        self.log_size = 0  # when it was last stored
 
     def attending(self, store: Store) -> AbstractContextManager[None]:
         if TERMINATION_LOG.is_file():
             TERMINATION_LOG.write_text(endings.STARTED)
-        return repeating(lambda: self._store_log(store), LOG_SECONDS)
-
-    def _store_log(self, store: Store) -> None:
-        """For the case that the node vanishes."""
-        key = os.environ.get(names.LOG_VARIABLE)
-        log = CAPTURED_LOG.read_bytes() if CAPTURED_LOG.is_file() else b""
-        if key and len(log) > self.log_size:
-            store.put(key, log[-LOG_BYTES:])
-            self.log_size = len(log)
+        return _keeping_log(store) if CAPTURED_LOG.is_file() else nullcontext()
 
     def how_lost(self) -> str | None:
         return endings.shortage(os.environ.get(names.LAST_POD_VARIABLE, ""))

@@ -107,17 +107,10 @@ def cluster(tmp_path_factory):
         cluster.deploy("operator")
         binding = ["rolebinding", "people", "--role", "noisekit-user", "--user", "researcher", "--namespace", NAMESPACE]
         plane.kubectl("create", *binding, user="operator")
-        strict = "--from-literal=workflowRestrictions=templateReferencing: Strict"  # it only ever refuses more
+        strict = "--from-literal=workflowRestrictions={templateReferencing: Strict}"  # it only ever refuses more
         plane.kubectl("create", "configmap", "workflow-controller-configmap", strict, "--namespace", NAMESPACE)
         _start_s3(plane)
         exports = cluster.make("s3-keys", user="operator").stdout.split("; export ")[1:]
         os.environ |= dict(export.split("=") for export in exports) | {"KUBECONFIG": plane.kubeconfig("researcher")}
         with plane.controller():
             yield cluster
-
-
-@pytest.fixture
-def node(cluster):
-    """For a test that spoils it."""
-    yield cluster.node
-    cluster.node.cpu_stands_in, cluster.node.lacks_image, cluster.node.has_broken_image = True, False, False

@@ -1,6 +1,9 @@
 """The cluster's only stand-in: a node that runs the pods which the real scheduler binds to it.
 
 It does not cover image pulls, Services, resource limits, probes, a real GPU, or `exec`.
+
+A word in a pod's name spoils it: an `unpulled` one never gets its image, a `broken` one that is to train finds no
+noisekit in it, and a `driverless` one has no GPU.
 """
 
 import base64
@@ -67,7 +70,7 @@ class Pod(threading.Thread):
 
     def run(self):
         try:
-            if self.node.lacks_image:
+            if "unpulled" in self.name:
                 return self._wait_for_an_image_that_never_comes()
             for volume in self.spec.get("volumes", ()):
                 self._fill(self.folder / volume["name"], volume)
@@ -158,9 +161,9 @@ class Pod(threading.Thread):
             mounts.append((path, mount["mountPath"], not mount.get("readOnly")))
         (termination := self.log(f"{container['name']}-termination")).touch()
         mounts.append((termination, container["terminationMessagePath"], True))
-        if self.node.has_broken_image and "execute" in container.get("args", ()):
+        if "broken" in self.name and "execute" in container.get("args", ()):
             environment["PATH"] = "/nowhere"
-        if self.node.cpu_stands_in and "args" in container:
+        if self.node.cpu_stands_in and "driverless" not in self.name and "args" in container:
             container = container | {"args": [each for each in container["args"] if each != "--needs-gpu"]}
         user = self.spec["securityContext"]["runAsUser"]
         return Sandbox(container, user, environment, mounts, self.log(container["name"]))
@@ -171,8 +174,6 @@ class Node:
         self.plane, self.folder, self.api = plane, folder, plane.session()
         self.pods, self.errors, self.stopping = {}, [], threading.Event()
         self.cpu_stands_in = True  # for the GPUs that it claims. If not, it is a node whose driver is missing.
-        self.lacks_image = False
-        self.has_broken_image = False  # in training pods
 
     def register(self):
         status = {

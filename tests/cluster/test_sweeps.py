@@ -178,9 +178,10 @@ def test_bad_data_stops_at_the_plan_and_divergence_is_not_retried(cluster, tmp_p
 
 
 @pytest.fixture
-def sharing_gpus(cluster, node):
+def sharing_gpus(cluster):
     cluster.deploy("operator", "runs_per_gpu=2", "cpu=2")
     yield
+    cluster.node.cpu_stands_in = True
     cluster.deploy("operator")
 
 

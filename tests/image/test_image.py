@@ -57,8 +57,13 @@ def test_the_image_trains_as_its_own_user_on_a_read_only_root(container, tmp_pat
     plan = noisekit("step", "plan", write_sweep(tmp_path), "--store", tmp_path / "tmp/store").stdout.strip()
     run("chown", "-R", config["User"], tmp_path / "tmp")
 
+    # Where GKE mounts the driver. Any library can show that the loader looks there.
+    (tmp_path / "driver").mkdir()
+    shutil.copy(next(Path("/usr/lib").glob("*/libz.so.1")), tmp_path / "driver/libmounted.so.1")
+
     def inside(*command):
         mounts = ["--ro-bind", run("buildah", "mount", container), "/", "--bind", tmp_path / "tmp", "/tmp"]
+        mounts += ["--tmpfs", "/usr/local", "--ro-bind", tmp_path / "driver", "/usr/local/nvidia/lib64"]
         mounts += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/sys", "/sys", "--chdir", config["WorkingDir"]]
         as_user = ["setpriv", "--reuid", "10001", "--regid", "10001", "--clear-groups", "--no-new-privs"]
         environment = dict(variable.split("=", 1) for variable in config["Env"])
@@ -78,6 +83,7 @@ def test_the_image_trains_as_its_own_user_on_a_read_only_root(container, tmp_pat
         "touch: cannot touch '/opt/x': Read-only file system",
     ]
     assert inside("python", "-c", "import torch; print(torch.version.cuda)") != "None"
+    assert inside("python", "-c", "import ctypes; print(ctypes.CDLL('libmounted.so.1')._name)") == "libmounted.so.1"
     for index in (0, 1):
         assert inside("noisekit", "step", "execute", plan, index, "--store", "/tmp/store").startswith("box AP")
     summary = json.loads(inside("noisekit", "step", "aggregate", plan, "--store", "/tmp/store", "--json"))

@@ -23,6 +23,10 @@ def test_a_first_sweep_with_two_workers_and_all_that_follows_from_it(installed, 
     assert installed("step", "execute", plan, 1).startswith("box AP")
     assert "radial noise" in installed("step", "aggregate", plan)
     assert "other" in installed("compare", "sweep.yaml", "other")
+    assert "Succeeded" in installed("status", "other") and "not running" in installed("stop", "other")
+    assert "3 of 3" in installed("list") and "Nothing in" in installed("prune", "--yes")
+    assert "weights.pth" in installed("export", "sweep.yaml", "model")
+    assert "ms a step" in installed("estimate", "sweep.yaml", "--set", "recipe.iterations=8", "--jobs", 1)
 
     (results,) = tmp_path.glob(f"noisekit-store/runs/{summary['runs'][0]['digest']}/predictions/*.json")
     assert json.loads(installed("eval", "test.json", results, "--json"))["box"] == summary["runs"][0]["box"]

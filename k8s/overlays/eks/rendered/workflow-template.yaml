@@ -112,10 +112,14 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:
@@ -217,10 +221,14 @@ spec:
         value: '6'
       - name: RAYON_NUM_THREADS
         value: '6'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:
@@ -316,10 +324,14 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:
@@ -403,10 +415,14 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:
@@ -509,10 +525,14 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:
@@ -615,10 +635,14 @@ spec:
         value: '6'
       - name: RAYON_NUM_THREADS
         value: '6'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       image: 111122223333.dkr.ecr.us-east-1.amazonaws.com/noisekit:0.1.0
       resources:
         limits:

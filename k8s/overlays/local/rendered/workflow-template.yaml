@@ -99,12 +99,16 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -196,12 +200,16 @@ spec:
         value: '1'
       - name: RAYON_NUM_THREADS
         value: '1'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -288,12 +296,16 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -374,12 +386,16 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -479,12 +495,16 @@ spec:
         value: '2'
       - name: RAYON_NUM_THREADS
         value: '2'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
@@ -577,12 +597,16 @@ spec:
         value: '1'
       - name: RAYON_NUM_THREADS
         value: '1'
-      - name: NOISEKIT_LOG_KEY
-        value: logs/{{workflow.name}}/{{pod.name}}/main.log
+      - name: NOISEKIT_LOG_FOLDER
+        value: logs/{{workflow.name}}/{{pod.name}}
       - name: NOISEKIT_LAST_POD
         value: '{{lastRetry.message}}'
       - name: AWS_ENDPOINT_URL_S3
         value: http://s3.noisekit.svc:9000
+      - name: NOISEKIT_POD_UID
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.uid
       - name: AWS_ACCESS_KEY_ID
         valueFrom:
           secretKeyRef:
