@@ -30,7 +30,7 @@ setup: $(READY) ## Install the pinned packages, and noisekit, into .venv
 
 # Enough for everything but training and the tests.
 $(LIGHT): requirements/base.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Needs Python 3.15 or later: make PYTHON=python3.15")'
 	@echo 'Installing noisekit into .venv' >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --no-deps --requirement requirements/base.txt >&2

@@ -16,6 +16,7 @@ OTHERS = (
     "resampling",
     "acceptance",
     "copies",
+    "estimate",
 )
 
 

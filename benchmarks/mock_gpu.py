@@ -38,7 +38,7 @@ class MockTensor(Tensor):
     __torch_function__: Any = torch._C._disabled_torch_function_impl
     values: Any
 
-    def __new__(cls, values: Tensor) -> "MockTensor":
+    def __new__(cls, values: Tensor) -> MockTensor:
         layout: Any = {"strides": values.stride(), "storage_offset": values.storage_offset()}
         tensor: Any = Tensor._make_wrapper_subclass(cls, values.shape, dtype=values.dtype, device=GPU, **layout)
         tensor.values = values

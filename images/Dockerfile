@@ -1,5 +1,5 @@
 # One image for CUDA and CPU: torch's wheels bring their own CUDA libraries, and the node brings the driver.
-ARG BASE=docker.io/library/python:3.12.12-slim-bookworm
+ARG BASE=docker.io/library/python:3.15.1-slim-bookworm
 FROM ${BASE}
 
 # GKE mounts the driver under /usr/local/nvidia, and leaves it to the image to look there.

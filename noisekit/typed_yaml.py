@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -14,8 +14,6 @@ from noisekit.files import read_input
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000  # once aliases are written out
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -104,7 +102,7 @@ def _as_mapping(value: Any) -> dict[str, Any]:
     return dict(value) if isinstance(value, dict) else {"name": value}
 
 
-def validate(model: type[Model], document: dict[str, Any], where: str) -> Model:
+def validate[Model: BaseModel](model: type[Model], document: dict[str, Any], where: str) -> Model:
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -67,7 +67,7 @@ class Cluster:
         """A KeyError for what is not there, since only the caller knows what that means."""
         try:
             message = json.loads(error.body or "")["message"]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             message = error.reason
         if error.status == HTTPStatus.NOT_FOUND:
             return KeyError(message)

@@ -30,7 +30,7 @@ def check_schedule(cron: str, timezone: str) -> None:
     if re.fullmatch(SHORTHAND, cron):
         return
     texts = cron.split()
-    if len(texts) != len(FIELDS) or not all(map(_is_valid_field, texts, FIELDS)):
+    if len(texts) != len(FIELDS) or not all(map(_is_valid_field, texts, FIELDS, strict=True)):
         raise InputError(
             f"--cron: {cron!r} is no schedule. Give minute, hour, day, month and weekday (0-6): '0 2 * * 6'."
         )

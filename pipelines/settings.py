@@ -78,7 +78,7 @@ class Settings(BaseModel):
             raise ValueError(f"{self.runs_per_gpu} runs in a pod need a core each. Raise `cpu`, and `memory` with it.")
         return self
 
-    def with_tag(self, tag: str) -> "Settings":
+    def with_tag(self, tag: str) -> Settings:
         """`tag` applies unless the image already has a tag or a digest."""
         _, _, last_part = self.image.rpartition("/")  # a registry's port has a colon too
         if ":" in last_part:

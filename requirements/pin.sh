@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 pin() {
     extras=$1 && shift
     echo "$extras" | tr ' ' '\n' |
-        .venv/bin/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
+        .venv/bin/uv pip compile --quiet --universal --python-version 3.15 --no-annotate --no-header \
             --no-emit-package opencv-python pyproject.toml - "$@" >/dev/null
 }
 pin 'setuptools opencv-python-headless' --extra train --extra dev --output-file requirements/dev.txt "$@"

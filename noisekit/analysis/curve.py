@@ -24,7 +24,7 @@ class RunScores(NamedTuple):
     scores: Scores
     replicates: dict[Kind, bootstrap.Table] | None = None
 
-    def widened(self, factors: Mapping[Kind, bootstrap.Table]) -> "RunScores":
+    def widened(self, factors: Mapping[Kind, bootstrap.Table]) -> RunScores:
         """With replicates that are fit for intervals. `factors` are the test labels' `bootstrap.widening`."""
         return self._replace(replicates=bootstrap.widened(self.replicates, factors)) if self.replicates else self
 
@@ -108,7 +108,7 @@ class Curve:
     covariance: Floats  # (L, L) of the seeds' mean over resampled test sets; NaN where too few images hold the objects
 
     @classmethod
-    def of(cls, points: Sequence[Point]) -> "Curve | None":
+    def of(cls, points: Sequence[Point]) -> Curve | None:
         points = sorted(whole_seeds(points), key=lambda point: (point.seed, point.level))
         if not points:
             return None

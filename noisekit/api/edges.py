@@ -1,7 +1,5 @@
 """How the verbs read labels and noises, and what they give back."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where the verbs' pages go."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

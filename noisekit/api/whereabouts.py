@@ -1,7 +1,5 @@
 """Finding where a sweep runs, or last ran: on this machine or on a cluster."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple

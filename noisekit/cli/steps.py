@@ -36,7 +36,7 @@ ArgoOutputs = Annotated[Path | None, Option("Also write the step's outputs here,
 
 
 @contextmanager
-def _step(store: Location | None, outputs: Path | None) -> Iterator[tuple["AnyStore", "Scheduler"]]:
+def _step(store: Location | None, outputs: Path | None) -> Iterator[tuple[AnyStore, Scheduler]]:
     """The store, and whatever runs this step, which is told if the step fails."""
     from noisekit.storage.store import open_store
     from noisekit.sweep.run.scheduler import Scheduler
@@ -126,7 +126,7 @@ def execute(
     _show_scores({label: each and edges.as_json(each) for label, each in scores.items()}, scheduler, as_json)
 
 
-def _show_scores(documents: dict[str, Any], scheduler: "Scheduler", as_json: bool) -> None:
+def _show_scores(documents: dict[str, Any], scheduler: Scheduler, as_json: bool) -> None:
     """`documents` are each run's scores by its label. A refiner has none."""
     lines = []
     aps_by_kind = defaultdict(list)

@@ -123,14 +123,14 @@ class Annotations:
         columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
         return replace(self, polygons=self.polygons.take(rows), **columns)
 
-    def put(self, rows: Ints, other: "Annotations") -> Self:
+    def put(self, rows: Ints, other: Annotations) -> Self:
         """A copy in which the objects at `rows` are those of `other`."""
         columns = {name: getattr(self, name).copy() for name in _COLUMNS}
         for name, column in columns.items():
             column[rows] = getattr(other, name)
         return replace(self, polygons=self.polygons.put(rows, other.polygons), **columns)
 
-    def edited(self, rows: Ints, other: "Annotations") -> Self:
+    def edited(self, rows: Ints, other: Annotations) -> Self:
         """A copy in which the objects at `rows` are as in `other`, which has them in order, or has left some out."""
         if len(other) == len(rows):
             return self.put(rows, other)

@@ -32,7 +32,7 @@ class Detections:
     rles: NDArray[np.object_]  # (N,) an Rle or None
 
     @classmethod
-    def from_rows(cls, rows: list[Row]) -> "Detections":
+    def from_rows(cls, rows: list[Row]) -> Detections:
         columns = zip(*rows, strict=True) if rows else [(), (), (), (), ()]
         image, label, boxes, scores, rles = columns
         return cls(
@@ -43,7 +43,7 @@ class Detections:
             np.array(rles, object),
         )
 
-    def take(self, rows: Ints | Bools) -> "Detections":
+    def take(self, rows: Ints | Bools) -> Detections:
         return Detections(self.image[rows], self.label[rows], self.boxes[rows], self.scores[rows], self.rles[rows])
 
     def to_results(self) -> list[Record]:
@@ -125,7 +125,7 @@ def covered_by(path: Path, truth: CocoFile) -> CocoFile:
 def _covered(data: bytes, truth: CocoFile) -> CocoFile:
     try:
         listing = msgspec.json.decode(data, type=_Listing)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return truth  # a plain list, or a fault that `read_results` explains
     named = _indexes_by_name(_Wrapped([], listing.images, listing.categories), truth)
     is_runs = isinstance(listing.format, int)
@@ -204,7 +204,7 @@ def _has_objects_without_score(data: bytes) -> bool:
     shape: Any = list[_LabelOrResult] | _LabelsOrResults
     try:
         document = msgspec.json.decode(data, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return False
     records = document.annotations if isinstance(document, _LabelsOrResults) else document
     return any(record.score is msgspec.UNSET for record in records)

@@ -74,10 +74,10 @@ class Split:
     labels: Annotations
     images: Sequence[ImageSource]
 
-    def with_images(self, keep: Bools) -> "Split":
+    def with_images(self, keep: Bools) -> Split:
         return Split(self.labels.with_images(keep), list(compress(self.images, keep)))
 
-    def thinned(self, most: int) -> "Split":
+    def thinned(self, most: int) -> Split:
         """Evenly, and always to the same images."""
         stride = -(-len(self.images) // most)
         return self.with_images(np.arange(len(self.images)) % stride == 0)

@@ -100,13 +100,13 @@ class Polygons:
         """(N,) vertices in each object."""
         return np.diff(self.ring_starts[self.object_starts])
 
-    def take(self, rows: Ints) -> "Polygons":
+    def take(self, rows: Ints) -> Polygons:
         rings = ranges(self.object_starts[rows], self.ring_counts[rows])
         ring_sizes = self.ring_sizes[rings]
         vertices = ranges(self.ring_starts[rings], ring_sizes)
         return Polygons(self.xy.take(vertices, axis=0), ring_sizes, self.ring_counts[rows])
 
-    def put(self, rows: Ints, other: "Polygons") -> "Polygons":
+    def put(self, rows: Ints, other: Polygons) -> Polygons:
         """A copy in which the objects at `rows` are those of `other`."""
         if not len(rows):
             return self
@@ -119,7 +119,7 @@ class Polygons:
         order[rows] = len(self) + np.arange(len(other))
         return both.take(order)
 
-    def with_xy(self, xy: Floats) -> "Polygons":
+    def with_xy(self, xy: Floats) -> Polygons:
         return Polygons(xy, self.ring_sizes, self.ring_counts)
 
     def bounds(self) -> Floats:

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import msgspec
 
@@ -19,7 +19,6 @@ QUOTED_AFTER = 40
 Id = int | float | str
 Record = dict[str, Any]  # an image, a category, an object or a result, as in a file
 Coordinate = Annotated[float, msgspec.Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
-T = TypeVar("T")
 
 
 class RleRecord(msgspec.Struct):
@@ -38,11 +37,11 @@ def id_key(value: Id) -> int | float | str:
 
 
 @cache
-def _decoder(shape: Any) -> "msgspec.json.Decoder[Any]":
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape, strict=False)
 
 
-def decode(data: bytes | msgspec.Raw, shape: type[T], where: str) -> T:
+def decode[T](data: bytes | msgspec.Raw, shape: type[T], where: str) -> T:
     """JSON as `shape`, or an error that names the place and the cause."""
     try:
         return _decoder(cast(Any, shape)).decode(data)

@@ -52,7 +52,7 @@ class Dataset:
     unwritten: Mapping[str, bytes] | None = None  # each split's labels, in a dry run
 
     @classmethod
-    def open(cls, store: Store, dataset_digest: str) -> "Dataset":
+    def open(cls, store: Store, dataset_digest: str) -> Dataset:
         manifest = documents.read(store, f"datasets/{dataset_digest}/dataset.json", Manifest)
         return cls(store, manifest, dataset_digest)
 

@@ -20,7 +20,7 @@ class RawSplit:
     file: CocoFile
     images: list[File]
 
-    def part(self, keep: Bools, *, with_repairs: bool = True) -> "RawSplit":
+    def part(self, keep: Bools, *, with_repairs: bool = True) -> RawSplit:
         """Some of the images. A file's repairs are counted with one of its parts only."""
         labels = self.file.labels.with_images(keep)
         repairs = self.file.repairs if with_repairs else {}

@@ -24,7 +24,7 @@ class Pool:
     values: Floats  # (R, V)
     many: int = MANY_NEIGHBOURS  # neighbours, for a typical value
 
-    def take(self, rows: Ints | Bools) -> "Pool":
+    def take(self, rows: Ints | Bools) -> Pool:
         return Pool(self.sides[rows], self.values[rows])
 
     def near(self, sides: Floats, position: Ints, count: int) -> Floats:
@@ -55,7 +55,7 @@ class Pools:
     by_class: dict[str, Pool] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, everything: Pool, label: Ints, classes: tuple[str, ...], differs: Differs) -> "Pools":
+    def of(cls, everything: Pool, label: Ints, classes: tuple[str, ...], differs: Differs) -> Pools:
         """A class that differs has a pool of its own, and the others share one. Without `classes`, all do."""
         if not classes or len(label) < 2:
             return cls(everything)

@@ -1,6 +1,6 @@
 """The store's JSON files, each of which states its format version."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -8,8 +8,6 @@ from noisekit.errors import NoisekitError, require_format
 from noisekit.storage.store import Store
 
 FORMAT = 1
-
-T = TypeVar("T")
 
 
 class DamagedError(NoisekitError):
@@ -24,7 +22,7 @@ def encode(document: Any) -> bytes:
     return msgspec.json.encode({"format": FORMAT, **msgspec.to_builtins(document)})
 
 
-def decode(data: bytes, shape: type[T], where: str) -> T:
+def decode[T](data: bytes, shape: type[T], where: str) -> T:
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
         require_format(version, FORMAT, where)
@@ -33,7 +31,7 @@ def decode(data: bytes, shape: type[T], where: str) -> T:
         raise DamagedError(f"{where} is damaged ({error}). Delete it and run again.") from None
 
 
-def read(store: Store, key: str, shape: type[T]) -> T:
+def read[T](store: Store, key: str, shape: type[T]) -> T:
     return decode(store.get(key), shape, store.uri(key))
 
 

@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
 
 import msgspec
 
@@ -20,10 +19,8 @@ MOST_SECONDS = 60  # between two writes
 LASTING_SECONDS = 240  # allows for a few that are missed, and for clocks that differ
 SAME_START = 2  # seconds
 
-State = TypeVar("State")
 
-
-class Presence(msgspec.Struct, Generic[State]):
+class Presence[State](msgspec.Struct):
     state: State
     machine: str
     pid: int
@@ -55,7 +52,7 @@ def write(store: Store, key: str, state: object, lasts: float) -> None:
     documents.write(store, key, Presence(state, machine(), pid, _start_of(pid), expires))
 
 
-def read(store: Store, key: str, shape: type[State]) -> Presence[State] | None:
+def read[State](store: Store, key: str, shape: type[State]) -> Presence[State] | None:
     try:
         return documents.read(store, key, Presence[shape])  # type: ignore[valid-type]
     except MissingKeyError:
@@ -67,7 +64,7 @@ def is_live(store: Store, key: str) -> bool:
     return found is not None and found.is_live
 
 
-def living(store: Store, folder: str, shape: type[State]) -> dict[str, State]:
+def living[State](store: Store, folder: str, shape: type[State]) -> dict[str, State]:
     """The states of those in a folder that are at work, by their keys."""
     keys = [f"{folder}/{name}" for name in store.list(folder)]
     found = {key: read(store, key, shape) for key in keys}

@@ -25,7 +25,7 @@ class Origin(msgspec.Struct, frozen=True):
     data: str | None  # a digest of the local files that it names; None if they cannot be read
     overridden: bool = False  # by `--set`
 
-    def owns(self, made_from: "Origin") -> bool:
+    def owns(self, made_from: Origin) -> bool:
         """Whether something that was made from another origin is this file's too."""
         if self.text != made_from.text:
             return False

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -19,8 +19,6 @@ from noisekit.files import sha256
 from noisekit.storage import documents, presence
 from noisekit.storage.store import THREADS, MissingKeyError, Store
 from noisekit.sweep.plan import Plan, Run
-
-T = TypeVar("T")
 
 _CHECKPOINT = re.compile(r"attempt-[^/]+/checkpoint-(?P<step>\d+)-(?P<hash>[0-9a-f]{16})\.safetensors")
 
@@ -95,7 +93,7 @@ class Failure:
         return kinds.get(self.exit_status, NoisekitError)(self.reason)
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> Failure:
         exit_status = error.exit_status if isinstance(error, NoisekitError) else NoisekitError.exit_status
         return cls(describe(error), exit_status, isinstance(error, BadDeviceError))
 
@@ -198,7 +196,7 @@ class RunFolder:
     def record(self) -> Record:
         return documents.decode(self.read("run.json"), Record, self.store.uri(self.key()))
 
-    def kept(self, name: str, shape: type[T], work_out: Callable[[], Any]) -> T:
+    def kept[T](self, name: str, shape: type[T], work_out: Callable[[], Any]) -> T:
         """A document that is worked out once. Of several that race, the first is the one that everyone reads."""
         key = self.key(name)
         if not self.store.exists(key):

@@ -27,7 +27,7 @@ class Step(msgspec.Struct, frozen=True):
     detail: str  # why it waits, or how it ended
     loss: float | None = None  # over the latest steps
     seconds_left: float | None = None  # of its training
-    runs: list["Step"] = []  # of a pod that holds several
+    runs: list[Step] = []  # of a pod that holds several
 
 
 class Status(msgspec.Struct, frozen=True):

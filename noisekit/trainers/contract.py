@@ -114,7 +114,7 @@ class Trainer(ABC):
     @abstractmethod
     def outline(self) -> Outline: ...
 
-    def differences(self, other: "Trainer") -> list[str]:
+    def differences(self, other: Trainer) -> list[str]:
         """In a reader's words, the parts in which another recipe differs."""
         return [] if self.stored == other.stored else ["everything"]
 

@@ -111,7 +111,7 @@ def run(training: Training, checkpoints: Checkpoints, control: Control) -> Train
             if uploader.is_due and history.step < training.steps:
                 uploader.save()
         model = training.finish(pause)
-    except (StoppedError, GpuMemoryError):  # both leave the training as it was after a step
+    except StoppedError, GpuMemoryError:  # both leave the training as it was after a step
         uploader.save()
         raise
     finally:

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import torch
 
 from noisekit.errors import GpuMemoryError
 
-Result = TypeVar("Result")
 
-
-def with_room(work: Callable[[], Result], release: Callable[[], None] = lambda: None) -> Result:
+def with_room[Result](work: Callable[[], Result], release: Callable[[], None] = lambda: None) -> Result:
     """Do `work`, which must be safe to repeat. If the GPU is too small, its activations wait in the host's memory.
 
     That is slow, but gives the same gradients; a BatchNorm that learns its statistics counts the batch twice. Without

@@ -26,7 +26,9 @@ def simulated(random, seeds, images=60, replicates=200):
     points = []
     for seed in range(seeds):
         own = 0.7 + random.normal(0, 0.02) + random.normal(SLOPE, 0.001) * LEVELS + random.normal(0, 0.005, len(LEVELS))
-        points += map(Point, LEVELS, [seed] * len(LEVELS), own + by_image.mean(axis=0), own[:, None] + resampled)
+        points += map(
+            Point, LEVELS, [seed] * len(LEVELS), own + by_image.mean(axis=0), own[:, None] + resampled, strict=True
+        )
     return points
 
 

@@ -1,6 +1,6 @@
 """Builds images/Dockerfile with buildah and trains in it. Needs root, and Debian's buildah and mmdebstrap.
 
-The base is made on the spot from Debian's packages, so that no container registry is needed.
+The base is made on the spot from Debian's packages and conda-forge's Python, so it needs no registry.
 """
 
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.conda import programs
 from tests.support.sweeps import noisekit, write_sweep
 
 ROOT = Path(__file__).parents[2]
@@ -34,11 +35,12 @@ def container(tmp_path_factory):
         f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n'
     )
     os.environ |= {"BUILDAH_ISOLATION": "chroot", "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf")}
-    run("mmdebstrap", "--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm", folder / "base.tar")
+    run("mmdebstrap", "--variant=minbase", "--include=ca-certificates,zlib1g", "bookworm", folder / "base.tar")
     try:
         base = run("buildah", "from", "scratch")
         run("buildah", "add", base, folder / "base.tar", "/")
-        run("buildah", "config", "--env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", base)
+        run("buildah", "add", base, programs("python=3.15").parent, "/opt/python")
+        run("buildah", "config", "--env", "PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin", base)
         run("buildah", "commit", base, "localhost/base")
         # pip in the build trusts what this machine trusts.
         options = [*LIMITS, "--build-arg", "BASE=localhost/base", "--volume", f"{CERTIFICATES}:/etc/pip-ca.crt:ro"]

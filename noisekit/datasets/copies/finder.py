@@ -35,7 +35,7 @@ class Overlap:
     first: Bools
     second: Bools
 
-    def __or__(self, other: "Overlap") -> "Overlap":
+    def __or__(self, other: Overlap) -> Overlap:
         return Overlap(self.first | other.first, self.second | other.second)
 
 

@@ -95,7 +95,7 @@ class EdgeNet(Network):
         return images
 
     def look(self, encoded: Sequence[PIL.Image.Image], owners: Tensor, boxes: Tensor) -> Look:
-        views = self.as_input(list(map(_view, encoded, boxes.tolist())))
+        views = self.as_input(list(map(_view, encoded, boxes.tolist(), strict=True)))
         if self.training:
             views = _recoloured(views)
         with self.autocast():

@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     image: PIL.Image.Image
     boxes: Floats
 
-    def mirrored(self) -> "Scene":
+    def mirrored(self) -> Scene:
         width = self.image.width
         boxes = self.boxes[:, MIRRORED_EDGES] * [-1, 1, -1, 1] + [width, 0, width, 0]
         return Scene(self.image.transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT), boxes)

@@ -72,7 +72,7 @@ class BoxRefiner(Refiner):
         return safetensors.torch.save(checkpoint.copy_weights(self.network) | {"card": checkpoint.as_tensor(card)})
 
     @classmethod
-    def decode(cls, data: bytes, where: str, precision: Precision) -> "BoxRefiner":
+    def decode(cls, data: bytes, where: str, precision: Precision) -> BoxRefiner:
         try:
             tensors = safetensors.torch.load(data)
             text = tensors.pop("card").numpy().tobytes()
@@ -81,7 +81,7 @@ class BoxRefiner(Refiner):
             recipe = RefinerRecipe.model_validate(card.recipe)
             network = NETWORKS[recipe.name](precision)
             network.load_state_dict(tensors)
-        except (safetensors.SafetensorError, KeyError, ValueError, RuntimeError):
+        except safetensors.SafetensorError, KeyError, ValueError, RuntimeError:
             raise InputError(
                 f"{where} is not a whole refiner. Give the file that `noisekit refine train` wrote."
             ) from None

@@ -81,7 +81,7 @@ def rehearse_together(store: Store, plan: Plan, slots: list[Slot], *, needs_gpu:
             dataset.stage(list(dataset.manifest.splits), scratch)
         staging_seconds = time.perf_counter() - started
 
-        def start(slot: Slot) -> "subprocess.Popen[bytes]":
+        def start(slot: Slot) -> subprocess.Popen[bytes]:
             arguments = [store.uri(), plan.key, str(scratch), slot.threads, needs_gpu or bool(slot.gpu), time.time()]
             command = [sys.executable, "-P", "-m", __name__, json.dumps(arguments)]
             return subprocess.Popen(command, stdout=subprocess.PIPE, env=slot.environment)
@@ -99,7 +99,7 @@ class _Answer(msgspec.Struct):
     failure: Failure | None = None
 
 
-def _result_of(process: "subprocess.Popen[bytes]") -> Rehearsal:
+def _result_of(process: subprocess.Popen[bytes]) -> Rehearsal:
     output, _ = process.communicate()
     if process.returncode:
         raise NoisekitError(f"A timed run ended with status {process.returncode}. Memory may have run out.")

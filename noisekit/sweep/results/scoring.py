@@ -6,7 +6,6 @@ Each figure is worked out once, and kept beside the predictions.
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -24,7 +23,6 @@ from noisekit.storage import documents
 from noisekit.sweep.plan import Plan, Run, require_compatible
 from noisekit.sweep.run_folder import RunFolder
 
-T = TypeVar("T")
 Detect = Callable[[], Detections]  # called only if the store lacks the figure
 
 STORED_FLOAT = "<f4"
@@ -110,7 +108,7 @@ class Scorer:
             for kind, data in stored.tables.items()
         }
 
-    def _kept(self, run: Run, name: str, shape: type[T], work_out: Callable[[], T]) -> T:
+    def _kept[T](self, run: Run, name: str, shape: type[T], work_out: Callable[[], T]) -> T:
         def checked() -> T:
             require_compatible(self.plan, trains=False)
             return work_out()

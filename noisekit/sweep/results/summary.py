@@ -1,7 +1,5 @@
 """What the commands print with `--json`, and the Python API returns."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import msgspec

@@ -81,7 +81,7 @@ def main(store_uri: str, plan_key: str, scratch: str, threads: str, settings: st
             channel.send(Ended(Failure.of(error)))
 
 
-def _take_orders(digests: "queue.SimpleQueue[str]") -> None:
+def _take_orders(digests: queue.SimpleQueue[str]) -> None:
     """Stdin closes when the pool has no more work, and also when it dies. Either way this process stops."""
     with os.fdopen(os.dup(0), "rb", buffering=0) as orders:
         for line in orders:

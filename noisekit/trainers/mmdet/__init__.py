@@ -5,6 +5,7 @@ planned and submitted from a machine that lacks it.
 """
 
 import importlib.util
+import pkgutil
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -21,3 +22,5 @@ class _MmcvOps:
 
 
 sys.meta_path.append(_MmcvOps)
+# mmengine and mmcv look for that module with a function that Python no longer has.
+vars(pkgutil)["find_loader"] = importlib.util.find_spec

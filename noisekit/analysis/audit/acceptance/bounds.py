@@ -40,7 +40,7 @@ class Moments:
         trials = mean * (1 - mean) / variance
         return float(betaincinv(trials * mean, trials * (1 - mean), level))
 
-    def times(self, factor: float) -> "Moments":
+    def times(self, factor: float) -> Moments:
         """Those of a sample that is `factor` times as large, and otherwise alike."""
         return replace(
             self,
@@ -60,7 +60,7 @@ class Tally:
     spoilt: float  # the share of the other objects in a fault's image that are at fault too
 
     @classmethod
-    def of(cls, values: Floats, image: Ints, weights: Floats | None = None) -> "Tally | None":
+    def of(cls, values: Floats, image: Ints, weights: Floats | None = None) -> Tally | None:
         """From (N,) columns. None without objects."""
         if not len(values):
             return None

@@ -35,7 +35,7 @@ class ShapeErrors:
     sides: Floats  # (N, E) px across the reference's object
 
     @classmethod
-    def of(cls, pairs: Pairs, kind: Shape) -> "ShapeErrors":
+    def of(cls, pairs: Pairs, kind: Shape) -> ShapeErrors:
         sides = sides_of(pairs.first, kind)
         if kind == "box":
             # Many tools write whole pixels. An edge on the nearest one is as exact as they can be.
@@ -45,7 +45,7 @@ class ShapeErrors:
         iou, bias, distance = pairs.masks
         return cls(iou, bias[:, None], distance[:, None], sides)
 
-    def take(self, rows: Ints | Bools) -> "ShapeErrors":
+    def take(self, rows: Ints | Bools) -> ShapeErrors:
         return ShapeErrors(self.iou[rows], self.offsets[rows], self.gaps[rows], self.sides[rows])
 
 
@@ -71,11 +71,11 @@ class Ledger:
     def of_size(self, size: Size) -> Bools:
         return np.ones(len(self), bool) if size == "all" else self.size == SIZES.index(size)
 
-    def take(self, rows: Ints | Bools) -> "Ledger":
+    def take(self, rows: Ints | Bools) -> Ledger:
         columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
         return replace(self, errors={kind: errors.take(rows) for kind, errors in self.errors.items()}, **columns)
 
-    def of_classes(self, names: Sequence[str] | None) -> "Ledger":
+    def of_classes(self, names: Sequence[str] | None) -> Ledger:
         return self if names is None else self.take(np.isin(self.classes, names)[self.label])
 
 

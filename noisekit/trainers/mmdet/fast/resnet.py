@@ -38,7 +38,7 @@ class _Block(NamedTuple):
     shortcut: _Layer | None
 
     @classmethod
-    def of(cls, block: Any) -> "_Block":
+    def of(cls, block: Any) -> _Block:
         layers = [_Layer(block.conv1, block.norm1), _Layer(block.conv2, block.norm2)]
         if hasattr(block, "conv3"):
             layers.append(_Layer(block.conv3, block.norm3))

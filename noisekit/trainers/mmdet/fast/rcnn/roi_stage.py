@@ -41,7 +41,7 @@ class Rois(NamedTuple):
     boxes: NDArray[np.float32]  # (R, 4)
     object: Ints  # among the batch's B·G, or NO_OBJECT
 
-    def take(self, rows: Ints | Bools) -> "Rois":
+    def take(self, rows: Ints | Bools) -> Rois:
         return Rois(self.place[rows], self.image[rows], self.boxes[rows], self.object[rows])
 
 
