@@ -100,7 +100,7 @@ def _at_scale(paths: Sequence[Path], originals: list[Signature], donors: Sequenc
     together = groups[:count] == groups[count : 2 * count]
     for kind, edit in enumerate(edits.EDITS):
         yield Row(f"  copies found: {edit.__name__}", f"{together[kinds == kind].sum()} of {(kinds == kind).sum()}")
-    yield at_most("  false joins", len(groups) - len(set(groups)) - together.sum(), 2, places=0)
+    yield at_most("  false joins", len(groups) - len(set(groups)) - int(together.sum()), 2, places=0)
 
     started = time.process_time()
     spare = TEST_IMAGES - count
@@ -108,4 +108,4 @@ def _at_scale(paths: Sequence[Path], originals: list[Signature], donors: Sequenc
     yield Row(f"{TRAIN_IMAGES:,} signatures against {TEST_IMAGES:,}", f"{time.process_time() - started:8.1f} s")
     is_true = (pairs[:, 0] == pairs[:, 1]) & (pairs[:, 0] < count)
     yield Row("  copies found", f"{is_true.sum()} of {count}")
-    yield at_most("  false pairs", (~is_true).sum(), 2, places=0)
+    yield at_most("  false pairs", int((~is_true).sum()), 2, places=0)

@@ -98,7 +98,7 @@ def _least_first_ratio(curve: Curve) -> Floats:
     first_slope = curve.means @ first
     ratio = _ratio(curve.means @ second, first_slope)
     residual = second - ratio[..., None, None] * first  # (..., 1, L)
-    standard_error = _ratio(np.sqrt(sum(curve.variances(residual)))[..., 0], np.abs(first_slope))
+    standard_error = _ratio(np.sqrt(np.asarray(sum(curve.variances(residual))))[..., 0], np.abs(first_slope))
     return _at_equal_widths(ratio - HIDDEN_BEND * standard_error, widths[0], widths[1])
 
 

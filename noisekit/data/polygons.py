@@ -15,7 +15,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
-def starts_of(sizes: Ints) -> Ints:
+def starts_of(sizes: Ints | Bools) -> Ints:
     """Where each of some consecutive runs starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 

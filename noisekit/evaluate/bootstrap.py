@@ -6,6 +6,7 @@ depend only on the number of images, so that all models on one test set are comp
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +97,7 @@ def _ap_by_class(truth: Annotations, matches: Matches, weights: Counts) -> Table
         batch_size = WIDTH // max(1, len(images)) + 1
         for area in range(len(AREAS)):
             wanted = (truth.label == label) & matches.wanted[:, area]
-            totals = weights[truth.image[wanted]].sum(axis=0)
+            totals: NDArray[Any] = weights[truth.image[wanted]].sum(axis=0)
             if not totals.any():
                 continue
             outcome = matches.outcome[of_class, area]

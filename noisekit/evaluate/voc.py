@@ -27,7 +27,8 @@ def voc_ap(truth: Annotations, detections: Detections) -> dict[str, float]:
         is_hit[detection[first_on_object]] = True
         counts = np.ones(len(ranked.scores), bool)
         counts[detection[on_crowd]] = False
-        by_class = [_ap(is_hit[counts & (ranked.label == label)], totals[label]) for label in np.flatnonzero(totals)]
+        present = {label: total for label, total in enumerate(totals.tolist()) if total}
+        by_class = [_ap(is_hit[counts & (ranked.label == label)], total) for label, total in present.items()]
         scores[threshold] = float(np.mean(by_class))
     return scores
 

@@ -108,7 +108,7 @@ def _simplify_likeness(pairs: Pairs) -> Likeness:
     if iou > SAME_MASKS:
         return NO_NOISE
 
-    reference = _sample(pairs.first.take(masked), min(SIMULATED_MASKS, masked.sum()))
+    reference = _sample(pairs.first.take(masked), min(SIMULATED_MASKS, int(masked.sum())))
     low, high = SIMPLIFY_RANGE
     for _ in range(BISECTIONS):
         level = _geometric_mean(low, high)

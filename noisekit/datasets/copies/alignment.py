@@ -72,7 +72,7 @@ def by_pixels(first: Grey, second: Grey, shared: Mask, affine: Affine) -> Affine
         inverse = np.linalg.pinv(design @ design.T, hermitian=True)
         for _ in range(2):
             seen = ndimage.map_coordinates(moving, (affine @ points)[::-1], order=1, mode="nearest")
-            gain = max(seen.std(), 1) / max(tones.std(), 1)
+            gain = np.maximum(seen.std(), 1) / np.maximum(tones.std(), 1)
             step = (inverse @ (design @ seen))[:6].reshape(2, 3) / gain
             affine = affine - affine[:, :2] @ step
     return affine

@@ -46,7 +46,7 @@ def copies_between(first: Sequence[Signature], second: Sequence[Signature]) -> I
     """
     pairs = _first_copies(first, second)
     unpaired = np.setdiff1d(np.arange(len(second)), pairs[:, 1])
-    others = _first_copies([second[image] for image in unpaired], first)
+    others = _first_copies([second[image] for image in unpaired.tolist()], first)
     return np.vstack([pairs, np.column_stack([others[:, 1], unpaired[others[:, 0]]])])
 
 

@@ -109,7 +109,7 @@ class RefinerTraining(Training):
             epoch: np.random.RandomState(seed_for(self.recipe.seed, "order", epoch)).permutation(count)
             for epoch in set(epochs.tolist())
         }
-        scenes = [self.scene(int(orders[epoch][place])) for epoch, place in zip(epochs, places, strict=True)]
+        scenes = [self.scene(int(orders[int(epoch)][place])) for epoch, place in zip(epochs, places, strict=True)]
         return [scene.mirrored() if np.random.rand() < 0.5 else scene for scene in scenes]
 
     def _loss(self, scenes: list[Scene]) -> Tensor:
