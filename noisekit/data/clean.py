@@ -8,7 +8,7 @@ import msgspec
 from noisekit.data import lvis
 from noisekit.data.coco_reading import CocoFile
 from noisekit.data.coco_writing import RAW_FIELDS, geometry_fields
-from noisekit.data.records import Id, Record, id_key
+from noisekit.data.records import Id, Record, decode, id_key
 
 ID_LIMIT = 2**53  # from here on, a tool that reads numbers as doubles confuses ids
 
@@ -22,7 +22,7 @@ def clean_coco(file: CocoFile) -> bytes:
 
 
 def _images(file: CocoFile, id_by_class: dict[str, int]) -> list[Record]:
-    records = _first_records(file.sections["images"], file.image_index)
+    records = _first_records(file, "images", file.image_index)
     ids = _clean_ids((record["id"] for record in records), lowest=0)
     for record, image_id, image in zip(records, ids, file.labels.images, strict=True):
         record |= image.record() | lvis.image_fields(image, id_by_class)
@@ -31,7 +31,7 @@ def _images(file: CocoFile, id_by_class: dict[str, int]) -> list[Record]:
 
 
 def _categories(file: CocoFile) -> list[Record]:
-    records = _first_records(file.sections["categories"], file.class_index)
+    records = _first_records(file, "categories", file.class_index)
     ids = _clean_ids((record["id"] for record in records), lowest=0)
     for record, category_id, name in zip(records, ids, file.labels.classes, strict=True):
         record |= {"id": category_id, "name": name}
@@ -56,10 +56,10 @@ def _objects(file: CocoFile, image_ids: list[int], category_ids: list[int]) -> l
     return objects
 
 
-def _first_records(section: msgspec.Raw, index: dict[Id, int]) -> list[Record]:
+def _first_records(file: CocoFile, section: str, index: dict[Id, int]) -> list[Record]:
     """For each image or class, the first record that describes it."""
     first: dict[int, Record] = {}
-    for record in msgspec.json.decode(section):
+    for record in decode(file.sections[section], list[Record], file.name):
         first.setdefault(index[id_key(record["id"])], record)
     return [first[number] for number in range(len(first))]
 

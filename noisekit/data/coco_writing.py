@@ -11,7 +11,7 @@ from noisekit.data import lvis
 from noisekit.data.annotations import Annotations
 from noisekit.data.coco_reading import CocoFile
 from noisekit.data.polygons import Bools
-from noisekit.data.records import Id, Record, id_key
+from noisekit.data.records import Id, Record, decode, id_key
 
 Field = Literal["bbox", "segmentation", "category_id"]
 
@@ -87,7 +87,7 @@ def _edited_records(source: CocoFile, edits: Iterable[Edit]) -> Iterator[bytes |
 def _category_ids(source: CocoFile) -> dict[str, Id]:
     """By a class's name, the first id that the file gives it."""
     ids: dict[str, Id] = {}
-    for category in msgspec.json.decode(source.sections["categories"]):
+    for category in decode(source.sections["categories"], list[Record], source.name):
         label = source.class_index[id_key(category["id"])]
         ids.setdefault(source.labels.classes[label], category["id"])
     return ids

@@ -145,7 +145,7 @@ def test_a_wrong_object_is_named(fault, message):
         (b'{"images": [],}', "line 1 is not valid JSON"),
         (b'[{"image_id": 1}]', "results file"),
         (b'{"shapes": []}', "no 'images'"),
-        (b'{"a": ' + b"[" * 100_000, "nested too deeply"),
+        (b'{"a": ' + b"[" * 5_000_000, "nested too deeply"),
         (json.dumps(document({"iscrowd": 1})).encode(), "set iscrowd to 0"),
     ],
     ids=range(8),

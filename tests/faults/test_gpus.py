@@ -9,9 +9,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from noisekit.errors import GpuMemoryError, InputError, NoisekitError
+from noisekit.errors import BadDeviceError, GpuMemoryError, InputError, NoisekitError
 from noisekit.refine.boxes import refiner
 from noisekit.refine.registry import load_refiner
+from noisekit.storage.store import open_store
+from noisekit.sweep.plan import load_plan
+from noisekit.sweep.run.attempt import Context
+from noisekit.sweep.run.execute import execute
+from noisekit.sweep.run_folder import RunFolder
 from noisekit.trainers import device
 from noisekit.trainers.contract import Task
 from noisekit.trainers.mmdet.training import DetectorTraining
@@ -23,17 +28,27 @@ NO_MEMORY = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 G
 
 
 @pytest.mark.slow
-def test_a_step_that_was_given_a_gpu_never_trains_without_it(tmp_path):
+def test_a_step_that_was_given_a_gpu_never_trains_without_it(tmp_path, monkeypatch):
     store = ["--store", tmp_path / "store"]
     plan = noisekit("step", "plan", write_sweep(tmp_path), "--precision", "bf16", *store).stdout.strip()
     command = ["step", "execute", plan, 0, *store, "--job", "j"]
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     by_slurm = os.environ | {"CUDA_VISIBLE_DEVICES": "99"}
-    for retries, options in enumerate([(["--needs-gpu"], hidden), ([], by_slurm), (["--needs-gpu"], hidden)]):
+    for retries, options in enumerate([(["--needs-gpu"], hidden), ([], by_slurm)]):
         message = noisekit(*command, "--retries", retries, *options[0], env=options[1], status=1).stderr
         assert "This run was given a GPU, and cannot use it: " in message and "fp32" not in message
-    given_up = noisekit(*command, "--retries", 3, status=4).stderr
-    assert message.partition("Error: ")[2].strip() in given_up
+
+    def prepare(*_, **__):
+        raise BadDeviceError("The driver is too old.")
+
+    monkeypatch.setattr(device, "prepare", prepare)
+    opened = open_store(tmp_path / "store")
+    folder = RunFolder(opened, loaded := load_plan(opened, plan), loaded.runs[0])
+    for retries in range(2, 8):  # more than other failures get, since a cluster takes time to replace a node
+        with pytest.raises(BadDeviceError):
+            execute(folder, Context(job="j", retries=retries))
+    given_up = noisekit(*command, "--retries", 8, status=4).stderr
+    assert "after 8 attempts" in given_up and "The driver is too old." in given_up
     assert not list(tmp_path.glob("store/runs/*/*/*.safetensors"))
 
 

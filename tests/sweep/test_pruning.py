@@ -1,6 +1,6 @@
 """`list` and `prune`, on the store that 0.1.0 wrote and on sweeps that are only planned."""
 
-import os
+import sys
 import threading
 import zipfile
 from pathlib import Path
@@ -19,9 +19,17 @@ from noisekit.sweep.prepare import prepare
 from noisekit.sweep.requests import save_request
 from noisekit.sweep.run_folder import Failure, Pulse, RunFolder
 from noisekit.sweep.schema import DatasetSource
+from tests.support.processes import running, wait_for
 from tests.support.sweeps import noisekit, write_sweep
 
 ORPHAN = "runs/" + "0123456789" * 2
+PLANNER = """
+import sys, time
+from noisekit.storage.store import open_store
+from noisekit.sweep import activity
+with activity.planning(open_store(sys.argv[1])):
+    time.sleep(100)
+"""
 
 
 def planned(sweep, store, *overrides):
@@ -115,15 +123,13 @@ def test_pruning_and_planning_never_meet(store, tmp_path):
 
 
 def test_a_killed_command_holds_nothing_up(tmp_path, monkeypatch):
-    store = open_store(tmp_path)
-    if (child := os.fork()) == 0:
-        presence.write(store, presence.new_key(activity.PLANNING), {}, lasts=1000)
-        os._exit(0)
-    os.waitpid(child, 0)
+    store = open_store(tmp_path / "store")
+    with running([sys.executable, "-c", PLANNER, store.uri()], tmp_path / "log"):
+        wait_for(lambda: presence.living(store, activity.PLANNING, dict), "it to plan")
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(presence, "machine", lambda: "another")
         presence.write(store, presence.new_key(activity.PLANNING), {}, lasts=-1)
-    assert len(api.prune(store=tmp_path, yes=True)["unused"]) == 2 and not store.list()
+    assert len(api.prune(store=store.uri(), yes=True)["unused"]) == 2 and not store.list()
 
 
 def test_a_plan_that_cannot_be_read_stops_it(store, tmp_path):
