@@ -27,6 +27,15 @@ def _sweeps() -> dict[str, tuple[str | Path, list[str]]]:
             [*at_people, "noise=radial", "levels=0,5", "seeds=0,1", "recipe.iterations=100", "dataset.split.val=0.1"],
         ),
         "shapes, a cascade with a refiner": ("demo", [*few_steps, "refine={trusted: 0.3, iterations: 100}"]),
+        "shapes, forecast levels and three seeds": (
+            "demo",
+            [
+                "levels=0,2,4,6,8",
+                "seeds=0,1,2",
+                "train_levels=0",
+                "recipe={name: tiny, image_size: 128, iterations: 150}",
+            ],
+        ),
         "COCO's 80 classes, `standard` at 192 px": (
             "demo",
             [f"dataset={json.dumps(splits)}", "levels=0", "recipe={name: standard, image_size: 192, iterations: 25}"],

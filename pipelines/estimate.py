@@ -19,7 +19,7 @@ from noisekit.sweep.estimate.totals import Costing, Estimate, Machines
 from noisekit.sweep.origin import Request
 from noisekit.sweep.plan import load_plan
 from noisekit.sweep.run.together import groups
-from noisekit.sweep.status import Status
+from noisekit.sweep.status import Job, Status, waiting_time
 
 POD_SECONDS = 20  # for Argo to start a pod and to see it end, on a node that has the image
 NEVER_STARTS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
@@ -62,17 +62,18 @@ def _require_success(status: Status) -> None:
 
 
 def _machines(costing: Costing, settings: Settings) -> Machines:
-    """A pod is taken to find a node at once."""
-    refiners = [[run] for run in costing.work if run.arm == "refiner"]
-    pods = refiners + groups([run for run in costing.work if run.arm != "refiner"], settings.runs_per_gpu)
+    """A pod is taken to find a node at once. All runs wait for the refiner."""
     start_seconds = POD_SECONDS + costing.start_seconds
-    training = costing.training_seconds(pods, settings.parallelism, start_seconds)
-    pod_seconds = sum(start_seconds + costing.longest(pod) for pod in pods)
+    pods = groups([run for run in costing.work if run.arm != "refiner"], settings.runs_per_gpu)
+    durations = [start_seconds + max(costing.work[run].seconds for run in pod) for pod in pods]
+    refining = [start_seconds + costing.refiner_seconds] if costing.refiner_seconds else []
+    training = sum(refining) + waiting_time(map(Job, durations), settings.parallelism)
+    pod_seconds = sum(refining + durations)
     return Machines(
         seconds=POD_SECONDS + training + POD_SECONDS + costing.report_seconds(),
         gpu_seconds=settings.gpus * pod_seconds,
         machine_seconds=pod_seconds,
-        runs_at_once=sum(map(len, pods[len(refiners) :][: settings.parallelism])),
+        runs_at_once=sum(map(len, pods[: settings.parallelism])),
         runs_a_gpu=len(costing.timings.rehearsals),
-        starts=len(pods),
+        starts=len(refining + durations),
     )

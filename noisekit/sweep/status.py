@@ -79,11 +79,16 @@ def _last_loss(folder: RunFolder) -> float | None:
     return losses[-1]["loss"] if losses else None
 
 
-def waiting_time(durations: Iterable[float], at_once: int) -> float:
+class Job(NamedTuple):
+    seconds: float
+    not_before: float = 0  # it holds its place until then
+
+
+def waiting_time(jobs: Iterable[Job], at_once: int) -> float:
     """For jobs that are taken up in their order, so many at a time."""
     free_at = [0.0] * at_once
-    for duration in durations:
-        heapq.heapreplace(free_at, free_at[0] + duration)
+    for job in jobs:
+        heapq.heapreplace(free_at, max(free_at[0], job.not_before) + job.seconds)
     return max(free_at)
 
 
@@ -96,7 +101,7 @@ def seconds_left(progress: dict[Run, RunProgress], at_once: int | None = None) -
         return None
     waiting = [each for each in detectors if not each.is_running and (not each.failure or each.failure.may_pass)]
     durations = [(each.step_seconds or fmean(paces)) * (each.steps - each.step) for each in running + waiting]
-    return waiting_time(durations, at_once or len(running))
+    return waiting_time(map(Job, durations), at_once or len(running))
 
 
 def local_status(store: Store, plan: Plan) -> Status:

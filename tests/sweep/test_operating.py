@@ -16,7 +16,7 @@ from noisekit.errors import IncompleteError, InputError
 from noisekit.storage.store import open_store
 from noisekit.sweep.plan import latest_plan
 from noisekit.sweep.run_folder import RunFolder
-from noisekit.sweep.status import waiting_time
+from noisekit.sweep.status import Job, waiting_time
 from tests.support.processes import running, wait_for
 from tests.support.sweeps import NOISEKIT, edit_json, noisekit, noisekit_json, write_sweep
 
@@ -97,7 +97,8 @@ def assert_stock_finds_the_same(folder, predictions, classes):
 
 
 def test_runs_wait_for_the_first_free_slot():
-    assert [waiting_time([5, 1, 1, 4], slots) for slots in (1, 2, 3, 9)] == [11, 6, 5, 5]
+    assert [waiting_time(map(Job, [5, 1, 1, 4]), slots) for slots in (1, 2, 3, 9)] == [11, 6, 5, 5]
+    assert waiting_time([Job(5), Job(1), Job(2, not_before=5), Job(3, not_before=5)], 2) == 8
 
 
 @pytest.mark.parametrize("price", [float("nan"), float("inf"), -1])

@@ -12,6 +12,7 @@ from noisekit.sweep.prepare import prepare
 from noisekit.sweep.preview import preview
 from noisekit.sweep.run.local import slots_here
 from noisekit.sweep.schema import Sweep
+from noisekit.sweep.status import Job, waiting_time
 
 
 def estimate_here(sweep: Sweep, store: Store, jobs: int | None, price: float | None, progress: Progress) -> Estimate:
@@ -32,7 +33,10 @@ def estimate_here(sweep: Sweep, store: Store, jobs: int | None, price: float | N
         trial.discard(store, folder)
 
     costing = Costing(dataset, plan, timings, checkpoint_seconds=None)
-    training = costing.start_seconds + costing.training_seconds([[run] for run in left], len(slots), 0)
+    queue = [
+        Job(work.seconds, costing.refiner_seconds if run.arm == "refined" else 0) for run, work in costing.work.items()
+    ]
+    training = costing.start_seconds + waiting_time(queue, len(slots))
     planning_seconds += fmean(each.torch_seconds for each in timings.rehearsals)
     seconds = planning_seconds + training + costing.report_seconds()
     gpus = len({slot.gpu for slot in slots if slot.gpu})

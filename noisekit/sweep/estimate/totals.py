@@ -1,6 +1,5 @@
 """From the timings of a rehearsal to what the rest of a sweep will take."""
 
-from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from noisekit.sweep import starting_weights
 from noisekit.sweep.estimate.rehearsal import Rehearsal, Timings
 from noisekit.sweep.plan import Plan, Run
 from noisekit.sweep.run_folder import RunFolder, State, preparations, states
-from noisekit.sweep.status import waiting_time
 from noisekit.trainers import cadence
 from noisekit.units import in_bytes
 
@@ -138,14 +136,9 @@ class Costing:
             seconds += SHEET_FORECASTS * share * (scoring.displace + scoring.score)
         return seconds
 
-    def training_seconds(self, steps: Sequence[Sequence[Run]], at_once: int, start_seconds: float) -> float:
-        """Of waiting, for steps of runs that start together, after `start_seconds`. A refiner comes first."""
-        first = sum(start_seconds + self.work[run].seconds for run in self.work if run.arm == "refiner")
-        later = [step for step in steps if step[0].arm != "refiner"]
-        return first + waiting_time((start_seconds + self.longest(step) for step in later), at_once)
-
-    def longest(self, step: Sequence[Run]) -> float:
-        return max(self.work[run].seconds for run in step)
+    @property
+    def refiner_seconds(self) -> float:
+        return sum(work.seconds for run, work in self.work.items() if run.arm == "refiner")
 
     def estimate(self, machines: Machines, price: float | None) -> Estimate:
         rehearsals = self.timings.rehearsals
