@@ -36,6 +36,16 @@ def _sweeps() -> dict[str, tuple[str | Path, list[str]]]:
                 "recipe={name: tiny, image_size: 128, iterations: 150}",
             ],
         ),
+        "strawberries, radial, large images": (
+            berries,
+            [
+                *at_berries,
+                "noise=radial",
+                "levels=0,3,6",
+                "seeds=0,1",
+                "recipe={name: tiny, image_size: 256, iterations: 40}",
+            ],
+        ),
         "COCO's 80 classes, `standard` at 192 px": (
             "demo",
             [f"dataset={json.dumps(splits)}", "levels=0", "recipe={name: standard, image_size: 192, iterations: 25}"],

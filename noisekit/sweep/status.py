@@ -126,7 +126,7 @@ def step_of(folder: RunFolder, progress: RunProgress, sweep_is_running: bool) ->
         phase = "Succeeded"
     elif progress.is_running:
         phase = "Running"
-    elif progress.failure:
+    elif progress.failure and not (sweep_is_running and progress.failure.may_pass):
         phase = "Failed"
     else:
         phase = "Pending" if sweep_is_running else "Stopped"

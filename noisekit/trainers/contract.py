@@ -130,7 +130,7 @@ class Trainer(ABC):
         return
 
     @abstractmethod
-    def rehearse(self, task: Task, test: Split) -> tuple[Pace, Detections]:
+    def rehearse(self, task: Task, test: Split) -> Pace:
         """Take a few steps, and predict some test images with the result."""
 
     @abstractmethod

@@ -39,6 +39,8 @@ from noisekit.trainers.contract import Pace
 GPU_IMAGES = 96  # that are predicted, so that starting the loaders is a small part
 CPU_PIXELS = 2**20  # in all the images that are predicted, at the recipe's size
 CPU_IMAGES = (2, 32)  # the least and the most
+SCORED_IMAGES = 100
+DETECTIONS_AN_OBJECT = 3  # that a trained model is taken to have
 PROBE_BYTES = 16 * 2**20
 
 
@@ -128,11 +130,13 @@ def _rehearse(store: Store, plan: Plan, context: Context, spawned_at: float) -> 
     load_seconds = time.perf_counter() - started
 
     sample = test.thinned(GPU_IMAGES if device.gpu_count() else _cpu_images(plan))
-    detector, detections = plan.trainer.rehearse(task, sample)
+    detector = plan.trainer.rehearse(task, sample)
     refiner = None
     if refining := plan.refining:
         weights = starting_weights.read(store, refining.trainer.starting_weights)
         refiner = refining.trainer.rehearse(trusted_split(refining, dataset, context.scratch), plan.precision, weights)
+    scored = test.thinned(SCORED_IMAGES).labels
+    detections = _as_if_trained(scored, with_masks=plan.recipe.learns_masks)
     gpu_bytes, found_gpu_full = pacing.gpu_use()
     return Rehearsal(
         device=device.device_name(),
@@ -143,10 +147,10 @@ def _rehearse(store: Store, plan: Plan, context: Context, spawned_at: float) -> 
         load_seconds=load_seconds,
         seconds_a_byte_stored=_seconds_a_byte_stored(store, plan),
         label_bytes=label_bytes,
-        prediction_bytes=len(msgspec.json.encode(detections.to_results())) * len(test.images) // len(sample.images),
+        prediction_bytes=len(msgspec.json.encode(detections.to_results())) * len(test.images) // len(scored.images),
         detector=detector,
         refiner=refiner,
-        scoring=_scoring(plan, sample.labels, detections, len(test.images)),
+        scoring=_scoring(plan, scored, detections, len(test.images)),
     )
 
 
@@ -168,6 +172,13 @@ def _seconds_a_byte_stored(store: Store, plan: Plan) -> float:
     seconds = _seconds(lambda: store.put(key, data))
     store.delete([key])
     return seconds / PROBE_BYTES
+
+
+def _as_if_trained(truth: Annotations, *, with_masks: bool) -> Detections:
+    """After a few steps a model's masks are speckles, which take a hundred times as long to forecast from."""
+    objects = truth.take(np.flatnonzero(~truth.crowd).repeat(DETECTIONS_AN_OBJECT))
+    rles = objects.drawn() if with_masks else np.full(len(objects), None)
+    return Detections(objects.image, objects.label, objects.boxes, np.linspace(0, 1, len(objects)), rles)
 
 
 def _scoring(plan: Plan, truth: Annotations, detections: Detections, test_images: int) -> Scoring:

@@ -7,7 +7,6 @@ import numpy as np
 import safetensors.torch
 
 from noisekit import evaluate
-from noisekit.data.detections import Detections
 from noisekit.data.image_files import Split
 from noisekit.trainers import checkpoint, pacing
 from noisekit.trainers.contract import Pace, Task
@@ -20,7 +19,7 @@ from noisekit.trainers.mmdet.training import DetectorTraining
 CROWD = 128  # objects in an image fill a Mask R-CNN's mask head, as a trained model's proposals may
 
 
-def rehearse(recipe: Recipe, task: Task, test: Split) -> tuple[Pace, Detections]:
+def rehearse(recipe: Recipe, task: Task, test: Split) -> Pace:
     began_at = time.perf_counter()
     training = DetectorTraining(recipe, task)
     pace = pacing.pace_of(training, began_at)
@@ -42,7 +41,7 @@ def rehearse(recipe: Recipe, task: Task, test: Split) -> tuple[Pace, Detections]
     points = -(-recipe.steps // (recipe.score_every or recipe.steps))
     scored_images = points * sum(len(split.images) for split in training.scored_splits().values())
     other_seconds = loading_seconds + scored_images * scored_seconds
-    return replace(pace, other_seconds=other_seconds, item_seconds=image_seconds), detections
+    return replace(pace, other_seconds=other_seconds, item_seconds=image_seconds)
 
 
 def _learn_from_crowds(training: DetectorTraining) -> None:

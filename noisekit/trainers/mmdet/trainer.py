@@ -77,7 +77,7 @@ class MMDetTrainer(Trainer):
     def load(self) -> None:
         importlib.import_module("noisekit.trainers.mmdet.rehearsal")
 
-    def rehearse(self, task: Task, test: Split) -> tuple[Pace, Detections]:
+    def rehearse(self, task: Task, test: Split) -> Pace:
         from noisekit.trainers.mmdet.rehearsal import rehearse
 
         return rehearse(self.recipe, task, test)
