@@ -32,6 +32,11 @@ def _is_owned(item: Object, origin: Origin) -> bool:
     return made_from is not None and origin.owns(made_from)
 
 
+def _project_of(item: Object) -> str | None:
+    origin = origin_of(item)
+    return origin.project if origin else None
+
+
 def _may_be_built_in(item: Object) -> bool:
     origin = origin_of(item)
     return origin is None or origin.project == BUILT_IN
@@ -54,6 +59,9 @@ def workflows_of(cluster: Cluster, sweep: Reference) -> list[Object]:
     named = [workflow for workflow in everything if _slug_of(workflow) == sweep.slug]
     if sweep.origin:
         workflows = [workflow for workflow in named if _is_owned(workflow, sweep.origin)]
+        if sweep.with_earlier_versions:
+            project = sweep.origin.project
+            workflows = [each for each in everything if each in workflows or _project_of(each) == project]
     else:
         workflows = _of_one_project(named, sweep.slug)
         if not workflows:

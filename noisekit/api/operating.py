@@ -75,15 +75,22 @@ def status(sweep: Sweep, *, store: Store = None, namespace: Namespace = None, co
 def stop(sweep: Sweep, *, store: Store = None, namespace: Namespace = None, context: KubeContext = None) -> Json:
     """End a sweep with its checkpoints saved. Running or submitting it again goes on.
 
-    `stopped` lists the workflows, or the plan of the local sweep, that were under way. A `schedule` stays.
+    `stopped` names the workflows or local sweeps that were under way. A `schedule` stays.
     """
     from noisekit.api import whereabouts
+    from noisekit.storage.store import open_store
+    from noisekit.sweep import activity
 
-    found = whereabouts.find(sweep, store, namespace, context)
+    may_be_here = store or not (namespace or context)
+    if may_be_here and (runs := whereabouts.local_runs(sweep, store)):
+        activity.stop(open_store(store), runs.keys())
+        return {"stopped": [run.slug for run in runs.values()], "schedule": None}
+    found = whereabouts.find(sweep, store, namespace, context, for_stopping=True)
     if isinstance(found, whereabouts.InStore):
-        from noisekit.sweep.status import stop_local
+        from noisekit.sweep.status import require_idle
 
-        return {"stopped": stop_local(*found), "schedule": None}
+        require_idle(*found)
+        return {"stopped": [], "schedule": None}
     from noisekit.pipelines.status import schedule_of
     from noisekit.pipelines.stop import stop
 

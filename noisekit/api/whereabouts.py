@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from noisekit.api.plans import plan_in
-from noisekit.errors import NoisekitError
+from noisekit.errors import InputError, NoisekitError
+from noisekit.storage.keys import slug
 from noisekit.storage.store import Store, open_store
 from noisekit.sweep import activity, lookup
-from noisekit.sweep.builtin import find_reference
-from noisekit.sweep.plan import Plan
+from noisekit.sweep.builtin import find_reference, is_file
+from noisekit.sweep.origin import project_of
+from noisekit.sweep.plan import Plan, load_plan
 
 if TYPE_CHECKING:
     from noisekit.pipelines.cluster import Cluster, Object
@@ -26,14 +28,21 @@ class OnCluster(NamedTuple):
 
 
 def find(
-    given: str | Path, store: str | Path | None, namespace: str | None, context: str | None
+    given: str | Path,
+    store: str | Path | None,
+    namespace: str | None,
+    context: str | None,
+    *,
+    for_stopping: bool = False,
 ) -> InStore | OnCluster:
     """Where it is told to look. Else where the sweep is running, and else where it was started last."""
-    sweep = find_reference(given)
+    sweep = find_reference(given)._replace(with_earlier_versions=for_stopping)
+    if (namespace or context) and not store:
+        return _on_cluster(sweep, namespace, context, patient=True)
+    if running := _running_plan(given, sweep, store):
+        return running
     if store:
         return InStore(*plan_in(open_store(store), sweep))
-    if namespace or context:
-        return _on_cluster(sweep, namespace, context, patient=True)
 
     try:
         local = InStore(*plan_in(open_store(), sweep))
@@ -44,13 +53,44 @@ def find(
             return _on_cluster(sweep, None, None, patient=True)
         except NoClusterError:
             raise not_here from None
-    if activity.runs_at_once(local.store, local.plan.key):
-        return local
     try:
         submitted = _on_cluster(sweep, None, None, patient=False)
     except NoisekitError:
         return local
     return submitted if _is_later(submitted, local) else local
+
+
+def local_runs(given: str | Path, store: str | Path | None) -> dict[str, activity.LocalSweep]:
+    """Each `noisekit run` of a sweep. A file goes by its place alone, since it may have been edited meanwhile."""
+    opened = open_store(store)
+    try:
+        under_way = activity.local_sweeps(opened)
+    except NoisekitError:
+        if store:
+            raise
+        return {}  # the sweep may be on a cluster, which needs no store
+    if is_file(given):
+        project = project_of(Path(given))
+        return {key: run for key, run in under_way.items() if run.origin and run.origin.project == project}
+    named = {key: run for key, run in under_way.items() if str(given) == run.plan or slug(str(given)) == run.slug}
+    files = {run.origin.project: run.origin.file for run in named.values() if run.origin}
+    if len(files) > 1:
+        raise InputError(
+            f"Several projects are running a sweep called {given}: {', '.join(files.values())}. Give its file."
+        )
+    return named
+
+
+def _running_plan(given: str | Path, sweep: lookup.Reference, store: str | Path | None) -> InStore | None:
+    """A file never shows results that came from another version of it."""
+    runs = list(local_runs(given, store).values())
+    if not runs:
+        return None
+    current = [run for run in runs if not (sweep.origin and run.origin) or sweep.origin.owns(run.origin)]
+    if not current:
+        raise InputError(f"{given} has changed since it was started. To see that run, give its name: {runs[0].slug}")
+    opened = open_store(store)
+    return next((InStore(opened, load_plan(opened, run.plan)) for run in current if run.plan), None)
 
 
 def _on_cluster(sweep: lookup.Reference, namespace: str | None, context: str | None, *, patient: bool) -> OnCluster:

@@ -138,12 +138,12 @@ def _print_listing(listing: Json) -> None:
 
 
 def _print_pruned(pruned: Json) -> None:
-    unused = sorted(pruned["unused"], key=lambda row: -row["bytes"])
+    unused = sorted(pruned["unused"], key=lambda row: (not row["about"], -row["bytes"]))
     if not unused:
         lines = [f"Nothing in {pruned['store']} is unused."]
     else:
-        rows = [(row["path"], row["kind"], in_bytes(row["bytes"])) for row in unused[:MOST_PATHS_SHOWN]]
-        output.print_table(("unused", "kind", "size"), rows)
+        rows = [(row["path"], row["kind"], in_bytes(row["bytes"]), row["about"]) for row in unused[:MOST_PATHS_SHOWN]]
+        output.print_table(("unused", "kind", "size", ""), rows)
         others = Counter(row["kind"] for row in unused[MOST_PATHS_SHOWN:])
         lines = [f"More {kind}, which --json lists: {count:,}" for kind, count in others.items()]
         freed = f"{in_bytes(pruned['bytes'])} in {pruned['store']}"

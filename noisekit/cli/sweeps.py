@@ -10,7 +10,7 @@ from noisekit import api
 from noisekit.api.options import DryRun, Json
 from noisekit.cli import output
 from noisekit.cli.commands import AsJson, Options, command
-from noisekit.errors import IncompleteError, NoisekitError
+from noisekit.errors import IncompleteError, NoisekitError, StoppedError
 
 INTERRUPTED = 130
 METRICS = ("AP", "AP50", "AP75")
@@ -33,6 +33,9 @@ def run(options: Options, dry_run: DryRun = False, as_json: AsJson = False) -> N
     except KeyboardInterrupt:
         output.say("Stopped. The same command goes on from here.")
         raise typer.Exit(INTERRUPTED) from None
+    except StoppedError as stop:
+        output.say(str(stop))
+        raise typer.Exit(stop.exit_status) from None
     show_summary(summary, as_json)
     statuses = {missing["exit_status"] for missing in summary["missing"]}
     if statuses:

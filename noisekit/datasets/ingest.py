@@ -61,7 +61,7 @@ def give_name(dataset: Dataset, name: str) -> None:
 
 def named_datasets(store: Store) -> list[str]:
     """The digests that names now mean."""
-    return [documents.read(store, f"names/{name}", _Name).dataset for name in store.list("names")]
+    return [documents.read(store, key, _Name).dataset for key in documents.keys_in(store, "names")]
 
 
 def _name_key(name: str) -> str:

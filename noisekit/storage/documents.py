@@ -44,3 +44,8 @@ def read_bytes(store: Store, key: str) -> bytes:
 
 def write(store: Store, key: str, document: Any) -> None:
     store.put(key, encode(document))
+
+
+def keys_in(store: Store, folder: str) -> list[str]:
+    """Of a folder's documents, without what a file browser may have left there."""
+    return [f"{folder}/{name}" for name in store.list(folder) if name.endswith(".json") and not name.startswith(".")]

@@ -66,8 +66,7 @@ def is_live(store: Store, key: str) -> bool:
 
 def living[State](store: Store, folder: str, shape: type[State]) -> dict[str, State]:
     """The states of those in a folder that are at work, by their keys."""
-    keys = [f"{folder}/{name}" for name in store.list(folder)]
-    found = {key: read(store, key, shape) for key in keys}
+    found = {key: read(store, key, shape) for key in documents.keys_in(store, folder)}
     return {key: presence.state for key, presence in found.items() if presence and presence.is_live}
 
 
@@ -76,8 +75,8 @@ def new_key(folder: str) -> str:
 
 
 @contextmanager
-def present(store: Store, key: str, state: Callable[[], object]) -> Iterator[None]:
-    """The document is written before the work starts, and deleted after it."""
+def present(store: Store, key: str, state: Callable[[], object]) -> Iterator[Callable[[], None]]:
+    """The document is written before the work starts, and deleted after it. Yields a way to write it at once."""
 
     def renew() -> None:
         write(store, key, state(), LASTING_SECONDS)
@@ -85,7 +84,7 @@ def present(store: Store, key: str, state: Callable[[], object]) -> Iterator[Non
     renew()
     try:
         with repeating(renew, MOST_SECONDS):
-            yield
+            yield renew
     finally:
         with suppress(NoisekitError):
             store.delete([key])

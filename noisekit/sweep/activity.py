@@ -4,14 +4,16 @@ Each of those two announces itself first and then looks for the other. So at lea
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import msgspec
 
 from noisekit.errors import NoisekitError, StoppedError
 from noisekit.storage import presence
 from noisekit.storage.store import Store
+from noisekit.sweep.origin import Origin
 
 FOLDER = "activity"
 PLANNING = f"{FOLDER}/planning"
@@ -25,8 +27,10 @@ STOP_SECONDS = 300  # for a sweep's runs to save their checkpoints
 class LocalSweep(msgspec.Struct):
     """A `noisekit run` that is under way."""
 
-    plan: str  # its key
-    runs_at_once: int
+    slug: str
+    origin: Origin | None
+    plan: str | None = None  # its key, once it is planned
+    runs_at_once: int = 0
 
 
 @contextmanager
@@ -49,9 +53,13 @@ def pruning(store: Store) -> Iterator[None]:
         yield
 
 
+class Running(NamedTuple):
+    announce: Callable[[], None]  # what has changed in the sweep
+    check: Callable[[], None]  # raises StoppedError once someone has asked it to stop
+
+
 @contextmanager
-def running(store: Store, sweep: LocalSweep) -> Iterator[Callable[[], None]]:
-    """Yields a function that raises StoppedError once someone has asked the sweep to stop."""
+def running(store: Store, sweep: LocalSweep) -> Iterator[Running]:
     key = presence.new_key(SWEEPS)
 
     def check() -> None:
@@ -61,8 +69,8 @@ def running(store: Store, sweep: LocalSweep) -> Iterator[Callable[[], None]]:
         if is_asked:
             raise StoppedError("Stopped by `noisekit stop`. The same command goes on from here.")
 
-    with presence.present(store, key, lambda: sweep):
-        yield check
+    with presence.present(store, key, lambda: sweep) as announce:
+        yield Running(announce, check)
 
 
 def local_sweeps(store: Store) -> dict[str, LocalSweep]:
@@ -74,18 +82,16 @@ def runs_at_once(store: Store, plan_key: str) -> int:
     return sum(sweep.runs_at_once for sweep in local_sweeps(store).values() if sweep.plan == plan_key)
 
 
-def stop(store: Store, plan_key: str) -> bool:
-    """Ask whatever runs a plan locally to stop, and wait until it has. Returns whether anything did run it."""
-    keys = {key for key, sweep in local_sweeps(store).items() if sweep.plan == plan_key}
+def stop(store: Store, keys: Set[str]) -> None:
+    """Ask some of `local_sweeps` to stop, and wait until they have."""
     for key in keys:
         store.put(_stop_key(key), b"")
     deadline = time.monotonic() + STOP_SECONDS
     while keys & local_sweeps(store).keys():
         if time.monotonic() > deadline:
-            raise NoisekitError(f"The sweep has not stopped after {STOP_SECONDS} s. It will after its current step.")
+            raise NoisekitError(f"The sweep has not stopped after {STOP_SECONDS} s. It will once it can.")
         time.sleep(POLL_SECONDS)
     store.delete(map(_stop_key, keys))
-    return bool(keys)
 
 
 def _stop_key(sweep_key: str) -> str:

@@ -35,12 +35,17 @@ def find_request(sweep: str | Path, overrides: Iterable[str] = ()) -> Request:
     return Request(load_sweep(path, changes), origin)
 
 
+def is_file(sweep: str | Path) -> bool:
+    """Whether a sweep is given by its file, which need not exist."""
+    return Path(sweep).is_file() or Path(sweep).suffix in (".yaml", ".yml")
+
+
 def find_reference(sweep: str | Path) -> Reference:
     """From a sweep's file, its name, or the key of one of its plans."""
     path = Path(sweep)
     if key := PLAN_KEY.fullmatch(str(sweep)):
         return Reference(key["slug"], plan_key=key[0])
-    if path.is_file() or path.suffix in (".yaml", ".yml"):
+    if is_file(sweep):
         name = typed_yaml.read(path).get("name") or path.stem
         return Reference(slug(str(name)), path, origin_of(path))
     return Reference(slug(str(sweep)))

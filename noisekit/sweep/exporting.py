@@ -28,7 +28,10 @@ def chosen_run(plan: Plan, name: str | None) -> Run:
 def export(store: Store, plan: Plan, run: Run) -> tuple[Exported, dict[str, bytes]]:
     folder = RunFolder(store, plan, run)
     if folder.state().needs_training:
-        raise IncompleteError(f"{run.label} of {plan.name} is not trained yet. Run the sweep, or choose with --run.")
+        raise IncompleteError(
+            f"{run.label} of {plan.name} is not trained yet, as that was last started, with any --set. Run the sweep "
+            "as you want it, which repeats nothing that is done, or choose another run with --run."
+        )
     require_training_extra()
     classes = Dataset.open(store, plan.dataset).manifest.classes
     return Exported(run.label, classes), plan.trainer.export(folder.read(WEIGHTS), classes)

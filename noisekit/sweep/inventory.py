@@ -100,9 +100,22 @@ class Inventory:
         pulses = [key for key in self.folders.get(run_folder, ()) if key.endswith(f"/{PULSE}")]
         return any(presence.is_live(self.store, key) for key in pulses)
 
+    def is_run_locally(self, plan: Plan) -> bool:
+        return any(sweep.plan == plan.key for sweep in self._local_sweeps)
+
     def is_running(self, plan: Plan) -> bool:
-        is_local = any(sweep.plan == plan.key for sweep in self._local_sweeps)
-        return is_local or any(self.is_at_work(folder.key()) for folder in self.run_folders(plan))
+        return self.is_run_locally(plan) or any(self.is_at_work(folder.key()) for folder in self.run_folders(plan))
+
+    def is_finished(self, plan: Plan) -> bool:
+        return self.runs_done(plan) == len(plan.runs)
+
+    def planned_at(self, plan: Plan) -> datetime:
+        return datetime.fromtimestamp(self.entries[plan.key].modified, UTC)
+
+    def versions_of(self, plan: Plan) -> list[Plan]:
+        """All the plans from its sweep file, the oldest first."""
+        namesakes = [other for other in self.plans if other.name == plan.name]
+        return [other for other in namesakes if other.project == plan.project or None in (other.project, plan.project)]
 
     @cached_property
     def _local_sweeps(self) -> list[activity.LocalSweep]:
@@ -112,30 +125,27 @@ class Inventory:
 def list_sweeps(store: Store) -> Listing:
     """The newest first."""
     inventory = Inventory(store)
-    rows = [_row(inventory, plan) for plan in reversed(inventory.plans) if plan.key in inventory.latest]
+    shown = [plan for plan in inventory.plans if plan.key in inventory.latest or inventory.is_run_locally(plan)]
+    rows = [_row(inventory, plan) for plan in reversed(shown)]
     return Listing(store.uri(), rows, inventory.size(inventory.entries))
 
 
 def _row(inventory: Inventory, plan: Plan) -> SweepRow:
-    namesakes = [
-        other for other in inventory.plans if other.name == plan.name and other.project in (plan.project, None)
-    ]
-    planned = datetime.fromtimestamp(inventory.entries[plan.key].modified, UTC)
     return SweepRow(
         name=plan.name,
-        file=inventory.latest[plan.key],
+        file=inventory.latest.get(plan.key),
         plan=plan.key,
-        planned=planned.isoformat(timespec="seconds"),
+        planned=inventory.planned_at(plan).isoformat(timespec="seconds"),
         state=_state(inventory, plan),
         runs=len(plan.runs),
         runs_done=inventory.runs_done(plan),
         bytes=inventory.size(inventory.keys_of(plan)),
-        earlier_plans=sum(other.key not in inventory.latest for other in namesakes),
+        earlier_plans=sum(other.key not in inventory.latest for other in inventory.versions_of(plan)),
     )
 
 
 def _state(inventory: Inventory, plan: Plan) -> str:
-    if inventory.runs_done(plan) == len(plan.runs):
+    if inventory.is_finished(plan):
         return "done"
     if inventory.is_running(plan):
         return "running"

@@ -30,6 +30,7 @@ class Reference(NamedTuple):
     file: Path | None = None
     origin: Origin | None = None  # that of `file`
     plan_key: str | None = None
+    with_earlier_versions: bool = False  # of the file: their workflows count as its own
 
 
 class Planned(msgspec.Struct):
@@ -47,7 +48,7 @@ def note_origin(store: Store, plan: Plan, origin: Origin) -> None:
 
 def _notes(store: Store, sweep_slug: str) -> dict[str, Planned]:
     """By their keys."""
-    keys = [f"sweeps/{sweep_slug}/origins/{name}" for name in store.list(f"sweeps/{sweep_slug}/origins")]
+    keys = documents.keys_in(store, f"sweeps/{sweep_slug}/origins")
     return {key: documents.read(store, key, Planned) for key in keys}
 
 

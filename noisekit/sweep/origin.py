@@ -42,6 +42,11 @@ class Request(NamedTuple):
     origin: Origin | None = None
 
 
+def project_of(path: Path) -> str:
+    """It goes by where the file is, whatever that now says."""
+    return digest((path.parent.resolve() / path.name).as_uri())
+
+
 def origin_of(path: Path, *, overridden: bool = False, built_in: bool = False) -> Origin:
     place = path.parent.resolve() / path.name
     try:
@@ -49,7 +54,7 @@ def origin_of(path: Path, *, overridden: bool = False, built_in: bool = False) -
     except NoisekitError:
         data = None
     return Origin(
-        project=BUILT_IN if built_in else digest(place.as_uri()),
+        project=BUILT_IN if built_in else project_of(path),
         file=path.stem if built_in else "/".join(place.as_uri().split("/")[-2:]),
         text=digest(repr(typed_yaml.read(path))),
         data=data,

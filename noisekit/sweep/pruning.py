@@ -40,6 +40,7 @@ class Unused(msgspec.Struct):
     path: str
     files: int
     bytes: int
+    about: str  # for a plan, enough to know it by
 
 
 class Pruned(msgspec.Struct):
@@ -66,15 +67,30 @@ def prune(store: Store, *, superseded: bool, delete: bool) -> Pruned:
         unused = most if superseded else _unused(inventory, inventory.plans)
         if delete:
             _delete(store, unused)
-    rows = [Unused(*thing, len(keys), inventory.size(keys)) for thing, keys in sorted(unused.items())]
+    about = {plan.folder: _about(inventory, plan) for plan in replaced}
+    rows = [
+        Unused(*thing, len(keys), inventory.size(keys), about.get(thing.path, ""))
+        for thing, keys in sorted(unused.items())
+    ]
     freed = sum(row.bytes for row in rows)
     kept = [] if superseded else [plan.key for plan in replaced]
     return Pruned(store.uri(), delete, rows, freed, kept, sum(map(inventory.size, most.values())) - freed)
 
 
+def _about(inventory: Inventory, plan: Plan) -> str:
+    levels = ", ".join(f"{level:g}" for level in plan.levels)
+    return (
+        f"{inventory.planned_at(plan):%Y-%m-%d}: {plan.recipe_name}, {plan.recipe.steps:,} steps; {plan.noise} at "
+        f"{levels}; {inventory.runs_done(plan)} of {len(plan.runs)} runs done"
+    )
+
+
 def _is_superseded(inventory: Inventory, plan: Plan) -> bool:
     if plan.key in inventory.latest or inventory.is_running(plan):
         return False
+    versions = inventory.versions_of(plan)
+    if not any(inventory.is_finished(other) for other in versions if other.key in inventory.latest):
+        return False  # a try that was abandoned replaces nothing
     has_report = f"{plan.folder}/summary.json" in inventory.entries  # so its workflow or its command has ended
     return has_report or time.time() - inventory.entries[plan.key].modified > QUEUED_SECONDS
 

@@ -264,3 +264,9 @@ def preparations(store: Store, plan: Plan, runs: Iterable[Run]) -> list[Run]:
         return []
     job = plan.refining.job
     return [job] if RunFolder(store, plan, job).state().needs_device else []
+
+
+def left_to_do(store: Store, plan: Plan) -> dict[Run, State]:
+    """The jobs that need a device, in the order of the work."""
+    waiting = {run: state for run, state in states(store, plan).items() if state.needs_device}
+    return {job: RunFolder(store, plan, job).state() for job in preparations(store, plan, waiting)} | waiting

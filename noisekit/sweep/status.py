@@ -153,13 +153,10 @@ def _aps(folder: RunFolder) -> dict[str, float]:
     return {kind: of_kind["AP"] for kind, of_kind in scores.items() if of_kind}
 
 
-def stop_local(store: Store, plan: Plan) -> list[str]:
-    """The plan's key, if `noisekit run` was running it."""
-    if activity.stop(store, plan.key):
-        return [plan.key]
+def require_idle(store: Store, plan: Plan) -> None:
+    """For `stop`, once it has found no `noisekit run` to end."""
     if any(progress.is_running for progress in progress_of(store, plan).values()):
         raise InputError(
-            f"{plan.name} is running, but not by `noisekit run`. For a workflow, give --namespace in place of --store. "
-            "Other schedulers have their own way, such as scancel; the runs then save their checkpoints."
+            f"Runs of {plan.name} are under way, but not by `noisekit run` of this sweep. For a workflow, give "
+            "--namespace in place of --store. Other schedulers have their own way, such as scancel."
         )
-    return []

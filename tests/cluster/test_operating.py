@@ -81,7 +81,10 @@ def test_a_sweep_outlives_its_node_is_stopped_and_goes_on(cluster, tmp_path):
     wait_for(lambda: checkpoint_step() > lost_at, "the run to go on", 200, 0.3)
     assert any("training steps" in line for line in logs()[: logs().index(STARTED_AGAIN)])
 
+    text = sweep.read_text()
+    sweep.write_text(text.replace("300", "30"))
     assert cluster.json("stop", SWEEP=sweep)["stopped"] == [workflow]
+    sweep.write_text(text)
     assert cluster.pods(workflow)[1].states["main"]["terminated"]["exitCode"] == 75
     assert [api.status(name)["phase"] for name in (sweep, "by-form")] == ["Stopped", "Stopped"]
     assert not [pod for pod in cluster.node.pods.values() if pod.name.startswith("by-form")]

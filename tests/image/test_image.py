@@ -65,7 +65,8 @@ def test_the_image_trains_as_its_own_user_on_a_read_only_root(container, tmp_pat
 
     def inside(*command):
         mounts = ["--ro-bind", run("buildah", "mount", container), "/", "--bind", tmp_path / "tmp", "/tmp"]
-        mounts += ["--tmpfs", "/usr/local", "--ro-bind", tmp_path / "driver", "/usr/local/nvidia/lib64"]
+        mounts += ["--tmpfs", "/usr/local", "--dir", "/usr/local/nvidia"]
+        mounts += ["--ro-bind", tmp_path / "driver", "/usr/local/nvidia/lib64"]
         mounts += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/sys", "/sys", "--chdir", config["WorkingDir"]]
         as_user = ["setpriv", "--reuid", "10001", "--regid", "10001", "--clear-groups", "--no-new-privs"]
         environment = dict(variable.split("=", 1) for variable in config["Env"])

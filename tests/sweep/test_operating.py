@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,8 +13,9 @@ import pytest
 from noisekit import api
 from noisekit.api import whereabouts
 from noisekit.data import masks
-from noisekit.errors import IncompleteError, InputError
+from noisekit.errors import IncompleteError, InputError, StoppedError
 from noisekit.storage.store import open_store
+from noisekit.sweep import activity
 from noisekit.sweep.plan import latest_plan
 from noisekit.sweep.run_folder import RunFolder
 from noisekit.sweep.status import Job, waiting_time
@@ -56,7 +58,13 @@ def test_a_local_sweep_is_estimated_watched_stopped_resumed_and_exported(tmp_pat
     with running([*NOISEKIT, "run", sweep, "--jobs", "1"], tmp_path / "log") as process:
         status = wait_for(under_way, "a time left", 120, 0.2)
         assert api.list()["sweeps"][0]["state"] == "running" and not api.prune(yes=True)["unused"]
-        assert len(api.stop(sweep)["stopped"]) == 1
+        text = sweep.read_text()
+        sweep.write_text(text.replace("150", "15"))
+        with pytest.raises(InputError, match="has changed since it was started"):
+            api.status(sweep)
+        sweep.write_text("half: [an edit")
+        assert api.stop(sweep)["stopped"] == ["small"]
+        sweep.write_text(text)
         assert process.wait(60) == 75
     first, second = status["steps"]
     assert (status["phase"], first["phase"], second["phase"], second["loss"]) == ("Running", "Running", "Pending", None)
@@ -94,6 +102,19 @@ def assert_stock_finds_the_same(folder, predictions, classes):
     assert corners == pytest.approx(np.array(boxes), abs=0.02)
     theirs = [{"size": [256, 256], "counts": counts} for counts in rles]
     assert masks.rle_ious([row["segmentation"] for row in ours], theirs).min() > 0.99
+
+
+def test_stop_reaches_every_run_of_a_file_even_one_that_is_still_planning(tmp_path):
+    store, sweep, other = open_store(tmp_path / "store"), write_sweep(tmp_path / "a"), write_sweep(tmp_path / "b")
+    with ThreadPoolExecutor() as pool:
+        with activity.pruning(store):  # so that they wait before they plan
+            runs = [pool.submit(api.run, sweep, store=store.uri(), overrides=[f"seeds={n}"]) for n in (0, 1)]
+            wait_for(lambda: len(activity.local_sweeps(store)) == 2, "both to start")
+            assert not whereabouts.local_runs(other, store.uri())
+            stopping = pool.submit(api.stop, sweep, store=store.uri())
+            wait_for(lambda: len(store.list(activity.STOPS)) == 2, "both to be asked")
+        assert stopping.result(60)["stopped"] == ["small", "small"]
+    assert all(isinstance(run.exception(), StoppedError) for run in runs) and not store.list("runs")
 
 
 def test_runs_wait_for_the_first_free_slot():

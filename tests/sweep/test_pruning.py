@@ -84,9 +84,20 @@ def test_an_earlier_plan_goes_only_when_asked_and_not_while_it_may_run(store, tm
     write_sweep(tmp_path, levels=[0, 9])
     new = planned(sweep, store)
     assert [(row["plan"], row["earlier_plans"]) for row in api.list(store=store.uri())["sweeps"]] == [(new.key, 1)]
-    assert kinds(api.prune(store=store.uri(), yes=True, superseded=True)) == {pruning.LEFTOVERS}  # its pods may wait
-
     store.put(f"{old.folder}/summary.json", b"{}")
+    assert kinds(api.prune(store=store.uri(), yes=True, superseded=True)) == {pruning.LEFTOVERS}  # nothing replaces it
+
+    for run in new.runs:
+        folder = RunFolder(store, new, run)
+        store.put(folder.key(folder.predictions), b"")
+    RunFolder(store, new, new.runs[1]).commit("attempt-1", {})
+    store.delete([f"{old.folder}/summary.json"])
+    assert not api.prune(store=store.uri(), superseded=True)["unused"]  # its pods may still be waiting
+    store.put(f"{old.folder}/summary.json", b"{}")
+    assert (
+        "12 steps; uniform at 0, 4; 1 of 2 runs done"
+        in noisekit("prune", "--superseded", "--store", store.uri()).stdout
+    )
     with presence.present(store, own.pulse_key("attempt-1"), Pulse):
         assert not api.prune(store=store.uri(), superseded=True)["unused"]
     plain = api.prune(store=store.uri(), yes=True)
@@ -144,6 +155,7 @@ def test_a_plan_that_cannot_be_read_stops_it(store, tmp_path):
 def test_a_list_tells_projects_and_states_apart(store, tmp_path):
     first, _ = (planned(write_sweep(tmp_path / name, train=count), store) for name, count in (("a", 8), ("b", 9)))
     RunFolder(store, first, first.runs[1]).note_failure("attempt-1", Failure("It diverged.", 3))
+    store.put("sweeps/small/origins/.DS_Store", b"\0")
     rows = api.list(store=store.uri())["sweeps"]
     assert {row["file"]: row["state"] for row in rows} == {"a/sweep.yaml": "failed", "b/sweep.yaml": "unfinished"}
     assert "0 of 2" in noisekit("list", "--store", store.uri()).stdout

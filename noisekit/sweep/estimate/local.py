@@ -7,10 +7,11 @@ from noisekit.progress import Progress
 from noisekit.storage.store import Store
 from noisekit.sweep.estimate import trial
 from noisekit.sweep.estimate.rehearsal import rehearse_together
-from noisekit.sweep.estimate.totals import Costing, Estimate, Machines, left_to_do, nothing_left
+from noisekit.sweep.estimate.totals import Costing, Estimate, Machines, nothing_left
 from noisekit.sweep.prepare import prepare
 from noisekit.sweep.preview import preview
 from noisekit.sweep.run.local import slots_here
+from noisekit.sweep.run_folder import left_to_do
 from noisekit.sweep.schema import Sweep
 from noisekit.sweep.status import Job, waiting_time
 
@@ -23,7 +24,7 @@ def estimate_here(sweep: Sweep, store: Store, jobs: int | None, price: float | N
         work = preview(*prepare(sweep, store, write=False))  # as a run will, now that the data are stored
         planning_seconds = time.perf_counter() - started
         progress.note(work.describe())
-        left = left_to_do(dataset, plan)
+        left = left_to_do(store, plan)
         if not left:
             return nothing_left(dataset, plan, planning_seconds, price)
         slots = slots_here(plan, jobs, progress)[: len(left)]

@@ -10,7 +10,7 @@ from noisekit.datasets.dataset import Dataset
 from noisekit.sweep import starting_weights
 from noisekit.sweep.estimate.rehearsal import Rehearsal, Timings
 from noisekit.sweep.plan import Plan, Run
-from noisekit.sweep.run_folder import RunFolder, State, preparations, states
+from noisekit.sweep.run_folder import State, left_to_do
 from noisekit.trainers import cadence
 from noisekit.units import in_bytes
 
@@ -64,13 +64,6 @@ class Machines(NamedTuple):
     starts: int  # of a machine, each of which fetches the images
 
 
-def left_to_do(dataset: Dataset, plan: Plan) -> dict[Run, State]:
-    """In the order of the work."""
-    waiting = {run: state for run, state in states(dataset.store, plan).items() if state.needs_device}
-    jobs = preparations(dataset.store, plan, waiting)
-    return {job: RunFolder(dataset.store, plan, job).state() for job in jobs} | waiting
-
-
 class Costing:
     def __init__(self, dataset: Dataset, plan: Plan, timings: Timings, checkpoint_seconds: float | None) -> None:
         self.dataset = dataset
@@ -78,7 +71,7 @@ class Costing:
         self.timings = timings
         self.checkpoint_seconds = checkpoint_seconds
         self.is_remote = dataset.store.path("") is None
-        self.work = {run: self._work(run, state) for run, state in left_to_do(dataset, plan).items()}
+        self.work = {run: self._work(run, state) for run, state in left_to_do(dataset.store, plan).items()}
 
     @property
     def start_seconds(self) -> float:

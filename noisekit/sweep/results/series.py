@@ -42,14 +42,14 @@ def change(store: Store, plan: Plan, results: Sequence[RunScores], *, write: boo
         return None
     folder = f"sweeps/{slug(plan.name)}/series"
     identity = _identity(plan)
-    name = f"{digest([identity, plan.project] if plan.project else identity)}.json"
+    key = f"{folder}/{digest([identity, plan.project] if plan.project else identity)}.json"
     known = _known_series(store, folder, plan.project)
-    recorded = known.get(name)
+    recorded = known.get(key)
     started = recorded.started if recorded else datetime.now(UTC).isoformat()
     standing = _standing(results)
     if write and (recorded is None or len(results) >= recorded.runs):
         by_name = {str(kind): value for kind, value in standing.items()}
-        documents.write(store, f"{folder}/{name}", _Series(started, identity, len(results), by_name, plan.project))
+        documents.write(store, key, _Series(started, identity, len(results), by_name, plan.project))
 
     earlier = [series for series in known.values() if series.started < started]
     if not earlier:
@@ -65,9 +65,9 @@ def change(store: Store, plan: Plan, results: Sequence[RunScores], *, write: boo
 
 
 def _known_series(store: Store, folder: str, project: str | None) -> dict[str, _Series]:
-    """This project's, by the name of their file."""
-    stored = {name: documents.read(store, f"{folder}/{name}", _Series) for name in store.list(folder)}
-    return {name: series for name, series in stored.items() if series.project == project}
+    """This project's, by their keys."""
+    stored = {key: documents.read(store, key, _Series) for key in documents.keys_in(store, folder)}
+    return {key: series for key, series in stored.items() if series.project == project}
 
 
 def _standing(results: Sequence[RunScores]) -> dict[Kind, Standing]:
