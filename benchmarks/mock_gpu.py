@@ -8,8 +8,6 @@ It cannot be taken out of a process again.
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -30,7 +28,7 @@ LIBRARY = Path(torch.__file__).parent
 
 @dataclass
 class Counts:
-    launches: int = 0  # ATen operations that run on the device. One may be several kernels; a graph is one.
+    launches: int = 0  # ATen operations that run on the device. One of these may be several kernels.
     waits: Counter[str] = field(default_factory=Counter)  # by the line that makes the host wait
 
 
@@ -52,47 +50,16 @@ class MockTensor(Tensor):
         return self.cpu().tolist()
 
     def backward(self, *_: Any, **__: Any) -> None:
-        for parameter, gradient in _gradients([self], [torch.ones_like(self)]).items():
-            parameter.grad = _laid_out_as(gradient, parameter)
+        _backward(self)
 
     def __repr__(self, **_: Any) -> str:  # type: ignore[override]
         return f"MockTensor({self.values})"
-
-
-class _Graph:
-    """As a CUDA graph does, it repeats its operations on the memory that they had when they were recorded."""
-
-    def __init__(self) -> None:
-        self.operations: list[tuple[Any, ...]] = []
-
-    def pool(self) -> None:
-        return
-
-    def add(self, operator: Any, args: Any, options: Any, result: Any) -> None:
-        self.operations.append((operator, *_plain((args, options, result))))
-
-    @torch.no_grad()
-    def replay(self) -> None:
-        _mode.counts.launches += 1
-        for operator, args, options, result in self.operations:
-            for place, values in zip(_tensors(result), _tensors(operator(*args, **options)), strict=True):
-                place.copy_(values)
-
-
-@contextmanager
-def _recording(graph: _Graph, *_: Any, **__: Any) -> Iterator[None]:
-    _mode.graph = graph
-    try:
-        yield
-    finally:
-        _mode.graph = None
 
 
 class _Mode(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.counts = Counts()
-        self.graph: _Graph | None = None  # the one that is being recorded
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         options = dict(kwargs or {})
@@ -117,9 +84,7 @@ class _Mode(TorchDispatchMode):
         else:
             self._count_waits(operator, args, options, operands)
         result = _computed(operator, args, options, to_gpu)
-        if self.graph and not _is_free(operator):
-            self.graph.add(operator, args, options, result)
-        elif not (crosses or _is_free(operator)):
+        if not (crosses or _is_free(operator)):
             self.counts.launches += 1
         return result
 
@@ -151,8 +116,6 @@ class _Mode(TorchDispatchMode):
             self._wait()
 
     def _wait(self) -> None:
-        if self.graph:
-            raise RuntimeError("The host waited for the GPU while a graph was being recorded")
         frame: Any = sys._getframe()
         while frame.f_code.co_filename == __file__ or Path(frame.f_code.co_filename).is_relative_to(LIBRARY):
             frame = frame.f_back
@@ -180,12 +143,8 @@ def _is_free(operator: Any) -> bool:
     return is_view or "empty" in name or name == "_local_scalar_dense"
 
 
-def _plain(tree: Any) -> Any:
-    return _pytree.tree_map_only(MockTensor, lambda tensor: tensor.values, tree)
-
-
 def _computed(operator: Any, args: Any, options: Any, to_gpu: bool) -> Any:
-    plain_args, plain_options = _plain((args, options))
+    plain_args, plain_options = _pytree.tree_map_only(MockTensor, lambda tensor: tensor.values, (args, options))
     result = operator(*plain_args, **plain_options)
     if torch.Tag.inplace_view in operator.tags:
         with torch._C._DisableTorchDispatch():
@@ -202,40 +161,32 @@ def _computed(operator: Any, args: Any, options: Any, to_gpu: bool) -> Any:
 
 
 @torch.no_grad()
-def _gradients(outputs: list[Any], of_outputs: list[Tensor]) -> dict[Tensor, Tensor]:
-    """By parameter. torch's engine would ask the driver for streams. This runs the same nodes of the same graph."""
+def _backward(loss: Tensor) -> None:
+    """torch's engine would ask the driver for streams. This runs the same nodes of the same graph."""
     inputs_of: dict[Any, list[Any]] = {}
-    unseen = [output.grad_fn for output in outputs]
+    unseen = [loss.grad_fn]
     while unseen:
         node: Any = unseen.pop()
         if node not in inputs_of:
             inputs_of[node] = [earlier for earlier, _ in node.next_functions if earlier]
             unseen += inputs_of[node]
 
-    found = {}
-    gradients: dict[Any, dict[int, Tensor]] = defaultdict(dict)
-    for output, gradient in zip(outputs, of_outputs, strict=True):
-        gradients[output.grad_fn][output.output_nr] = gradient
+    gradients: dict[Any, dict[int, Tensor]] = defaultdict(dict, {loss.grad_fn: {0: torch.ones_like(loss)}})
     for node in reversed(list(TopologicalSorter(inputs_of).static_order())):
         given = gradients.pop(node, None)
         if not given:
             continue
         if hasattr(node, "variable"):
-            found[node.variable] = given[0]
+            node.variable.grad = _laid_out_as(given[0], node.variable)
             continue
-        results = getattr(node, "apply", node)(*map(given.get, range(len(node._input_metadata))))
-        results = results if isinstance(results, tuple) else (results,)
-        for (earlier, slot), gradient in zip(node.next_functions, results, strict=False):
+        outputs = getattr(node, "apply", node)(*map(given.get, range(len(node._input_metadata))))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        for (earlier, slot), gradient in zip(node.next_functions, outputs, strict=False):
             if earlier and gradient is not None:
                 wanted = earlier._input_metadata[slot]
                 gradient = gradient.sum_to_size(wanted.shape).to(wanted.dtype)
                 so_far = gradients[earlier]
                 so_far[slot] = so_far[slot] + gradient if slot in so_far else gradient
-    return found
-
-
-def _grad(outputs: list[Tensor], parameters: list[Tensor], of_outputs: list[Tensor], **_: Any) -> list[Tensor | None]:
-    return list(map(_gradients(outputs, of_outputs).get, parameters))
 
 
 def _laid_out_as(gradient: Tensor, parameter: Tensor) -> Tensor:
@@ -263,10 +214,6 @@ def install() -> None:
     cuda.is_bf16_supported = lambda *_, **__: True
     cuda.is_current_stream_capturing = lambda: False
     cuda.init = cuda._lazy_init = cuda.synchronize = cuda.empty_cache = lambda *_: None
-    cuda.CUDAGraph = _Graph
-    cuda.graph = _recording
-    autograd: Any = torch.autograd
-    autograd.grad = _grad
     torch.accelerator.is_available = lambda: False
     _mode.__enter__()
 

@@ -8,15 +8,14 @@ import torch
 from noisekit.errors import GpuMemoryError
 
 
-def with_room[Result](work: Callable[[], Result], release: Callable[[], None] = lambda: None) -> Result:
+def with_room[Result](work: Callable[[], Result]) -> Result:
     """Do `work`, which must be safe to repeat. If the GPU is too small, its activations wait in the host's memory.
 
     That is slow, but gives the same gradients; a BatchNorm that learns its statistics counts the batch twice. Without
-    it, each attempt at a run would end at the same crowded batch. `release` frees what the caller can do without.
+    it, each attempt at a run would end at the same crowded batch.
     """
     with suppress(torch.OutOfMemoryError):
         return work()
-    release()
     torch.cuda.empty_cache()
     try:
         with torch.autograd.graph.save_on_cpu():

@@ -19,7 +19,6 @@ from noisekit.trainers import loaders
 from noisekit.trainers.contract import Task
 from noisekit.trainers.mmdet.predict import load_model, predict
 from noisekit.trainers.mmdet.training import DetectorTraining
-from tests.support.graphs import worst_gap
 from tests.support.training import KeptInMemory, first_batch, run_training
 
 loaders.count_for = lambda device: 0
@@ -58,11 +57,8 @@ for name, numbers in (("standard", [7]), ("paper", [7]), ("tiny", [0, 1, 300]), 
     for objects in numbers:
         training = DetectorTraining(small(name), task(objects))
         batch = first_batch(training)
-        for _ in range(2):  # a plain step, and the one that is recorded
-            training.learn_from(batch)
+        training.learn_from(batch)
         found[f"{name} {objects}"] = counts_of(lambda: training.learn_from(batch))
-
-found["gaps"] = [worst_gap(DetectorTraining(small(name), task(3))) for name in ("tiny", "paper")]
 
 recipe, checkpoints, labelled = small("tiny", iterations=5), KeptInMemory(), task(3)
 attempt(lambda: run_training(DetectorTraining(recipe, labelled), checkpoints, stop_at=3))
@@ -95,7 +91,6 @@ def test_a_step_waits_only_for_nms_and_its_rois_and_a_training_resumes_predicts_
         assert found[case]["waits"] == {"boxes.py:nms": 1, "roi_stage.py:_on_host": 1}, case
     assert found["tiny-cascade 7"]["waits"] == {"boxes.py:nms": 1, "roi_stage.py:_on_host": 3}
     assert found["standard 7"]["launches"] <= 800 and found["paper 7"]["launches"] <= 1400
-    assert found["gaps"] == [0, 0]
 
     assert found["resumed"] == [2, [1, 2, 3, 4, 5]] and found["predicted"] > 0
     for name in ("tiny", "tiny-cascade"):

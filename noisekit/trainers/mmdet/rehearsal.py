@@ -25,7 +25,6 @@ def rehearse(recipe: Recipe, task: Task, test: Split) -> Pace:
     pace = pacing.pace_of(training, began_at)
     if gpu_count():
         _learn_from_crowds(training)
-    training.forward.release(for_good=False)
 
     started = time.perf_counter()
     model = load_model(recipe, task.precision, safetensors.torch.save(checkpoint.copy_weights(training.model)))

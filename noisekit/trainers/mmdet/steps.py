@@ -19,9 +19,6 @@ class Step(Protocol):
     def losses(self, batch: Any) -> dict[str, Tensor]:
         """Scalars, whose sum is what the model learns from."""
 
-    def release(self, *, for_good: bool) -> None:
-        """Give back the GPU memory that it keeps from step to step."""
-
 
 class StockStep:
     def __init__(self, model: Any) -> None:
@@ -32,9 +29,6 @@ class StockStep:
         inputs = self.model.data_preprocessor(batch, training=True)
         _, parts = self.model.parse_losses(self.model(**inputs, mode="loss"))
         return {name: value for name, value in parts.items() if "loss" in name and name != "loss"}
-
-    def release(self, *, for_good: bool) -> None:
-        return
 
 
 def step_for(model: Any, recipe: Recipe) -> Step:

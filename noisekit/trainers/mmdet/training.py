@@ -76,7 +76,7 @@ class DetectorTraining(Training):
         MessageHub.get_current_instance().update_info_dict({"iter": history.step, "epoch": epoch})  # some models ask
         if not self.model.training:
             self.model.train()
-        losses = with_room(lambda: self._backward(batch), lambda: self.forward.release(for_good=True))
+        losses = with_room(lambda: self._backward(batch))
         self.optim_wrapper.step()
         self.optim_wrapper.zero_grad()
 
@@ -119,7 +119,6 @@ class DetectorTraining(Training):
         if not self._is_score_due():
             return
         self._read_losses()
-        self.forward.release(for_good=False)
         # All at once, so that a training which is stopped halfway scores both again.
         self.history.scores += [self._score(name, split, pause) for name, split in self.scored_splits().items()]
 

@@ -52,12 +52,8 @@ class _Block(NamedTuple):
 
 
 class FoldedResNet(ResNet):
-    @property
-    def is_plain(self) -> bool:
-        return not (self.deep_stem or self.avg_down or self.dcn or self.plugins or self.with_cp)
-
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        if not self.is_plain:
+        if self.deep_stem or self.avg_down or self.dcn or self.plugins or self.with_cp:
             return super().forward(x)
         folded = {} if x.is_cpu else self._folded()  # a CPU does better to keep each layer in its cache
         features = _conv_norm(_Layer(self.conv1, self.norm1), x, folded)

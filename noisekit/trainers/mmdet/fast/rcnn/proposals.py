@@ -1,6 +1,6 @@
 """From every anchor's score to each image's best boxes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -25,15 +25,18 @@ class Proposals(NamedTuple):
 
 
 def propose(
-    coder: Any, anchors: Tensor, scores_by_level: Sequence[Tensor], offsets: Tensor, sizes: Tensor, settings: Any
+    coder: Any, anchors: Tensor, logits: list[Tensor], offsets: list[Tensor], sizes: Tensor, settings: Any
 ) -> Proposals:
-    """`anchors` are (A, 4), and `offsets` (B, A, 4)."""
+    """`anchors` are (A, 4). `logits` and `offsets` are a proposal head's maps, for each level."""
+    images = len(sizes)
+    scores_by_level = [level.permute(0, 2, 3, 1).reshape(images, -1) for level in logits]
+    all_offsets = torch.cat([level.permute(0, 2, 3, 1).reshape(images, -1, 4) for level in offsets], dim=1)
     best = [scores.topk(min(settings.nms_pre, scores.shape[1])) for scores in scores_by_level]
     starts = accumulate((scores.shape[1] for scores in scores_by_level), initial=0)
     index = torch.cat([level.indices + start for level, start in zip(best, starts, strict=False)], dim=1)
     scores = torch.cat([level.values for level in best], dim=1)
 
-    boxes = decode(coder, anchors[index], gather_boxes(offsets, index), sizes)
+    boxes = decode(coder, anchors[index], gather_boxes(all_offsets, index), sizes)
     is_small = ~(boxes[..., 2:] - boxes[..., :2] > settings.get("min_bbox_size", -1)).all(dim=2)
     boxes.masked_fill_(is_small[..., None], 0)  # a box without area suppresses none
     counts = tuple(level.indices.shape[1] for level in best)

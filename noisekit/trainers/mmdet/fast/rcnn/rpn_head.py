@@ -76,20 +76,14 @@ class BatchedRPNHead(RPNHead):
         return every_shape.gather(2, shapes[..., None, None].expand(-1, -1, 1, every_shape.shape[3])).squeeze(2)
 
     @torch.no_grad()
-    def maps(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
-        """(B, A) logits and (B, A, 4) offsets."""
-        logits, offsets = ([level.permute(0, 2, 3, 1).flatten(1) for level in maps] for maps in self(pyramid))
-        return torch.cat(logits, dim=1), torch.cat(offsets, dim=1).unflatten(1, (-1, 4))
-
-    def proposals(self, pyramid: Pyramid, logits: Tensor, offsets: Tensor, sizes: Tensor, settings: Any) -> Proposals:
-        anchors_by_level = [level.shape[2:].numel() * self.num_base_priors for level in pyramid]
-        by_level = logits.split(anchors_by_level, dim=1)
-        return propose(self.bbox_coder, self.grid(pyramid).anchors.T, by_level, offsets, sizes, settings)
+    def proposals(self, pyramid: Pyramid, sizes: Tensor, settings: Any) -> Proposals:
+        logits, offsets = self(pyramid)
+        return propose(self.bbox_coder, self.grid(pyramid).anchors.T, logits, offsets, sizes, settings)
 
     def predict(self, x: Pyramid, batch_data_samples: list[Any], rescale: bool = False) -> list[InstanceData]:
         if rescale:
             return super().predict(x, batch_data_samples, rescale)
         sizes = np.array([sample.img_shape[::-1] for sample in batch_data_samples], np.float32)
-        boxes, is_valid = self.proposals(x, *self.maps(x), upload(sizes[:, None], x[0].device), self.test_cfg)
+        boxes, is_valid = self.proposals(x, upload(sizes[:, None], x[0].device), self.test_cfg)
         counts = is_valid.sum(dim=1).tolist()
         return [InstanceData(bboxes=of_image[:count]) for of_image, count in zip(boxes, counts, strict=True)]
