@@ -28,7 +28,7 @@ CROWD = 300
 MASK_ROIS = (14, 100)  # in a step: just its objects, as when training starts, and many proposals on them too
 ROUNDS = 60
 COCO_IMAGES = {"train": 19_946, "val": 5_054, "test": 1_775}
-STEP_ARITHMETIC = 0.02  # seconds that an H100 is thought to need for a step; a slower GPU makes the share smaller
+STEP_ARITHMETIC = 0.043  # seconds for which a `paper` step keeps an H100 busy; a slower GPU makes the share smaller
 PREDICTION_ARITHMETIC = STEP_ARITHMETIC / 6  # a third of a step is its forward pass, over two images
 SCORING_SECONDS = 0.001  # for an image's boxes and masks
 LOADER_SECONDS = 1  # to start the loaders for a split
@@ -165,7 +165,10 @@ def predicting(folder: Path) -> dict[str, float]:
     """The seconds for each image, with 100 masks pasted at COCO's size. Reading so small an image is included."""
     from benchmarks import contenders
     from noisekit.trainers.mmdet import predict
+    from noisekit.trainers.mmdet.fast import mask_head
 
+    # A GPU's way of pasting is nearly all arithmetic, which would be taken for the host's. A CPU's is an upper bound.
+    mask_head.pasted_together = mask_head.pasted_singly
     split = contenders.generated(folder, images=40, objects=0, size=(640, 480))
     recipe = contenders.recipe_named("paper", narrower=64, image_size=64)
     recipe.model["roi_head"]["mask_head"]["class_agnostic"] = True
