@@ -27,6 +27,7 @@ def _isolate() -> None:
     os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     os.environ |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG"), os.devnull)
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ os.environ |= {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_ACCESS_KEY_ID": "dummy",
     "AWS_SECRET_ACCESS_KEY": "dummy",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "KUBECONFIG": os.devnull,
     "OMP_NUM_THREADS": "1",
 }

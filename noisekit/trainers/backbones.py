@@ -9,6 +9,7 @@ from noisekit.files import sha256, write_whole
 from noisekit.temporary import tidy_folder
 
 WEIGHTS_FILE = "model.safetensors"
+LONGEST_WAIT = 24 * 3600  # seconds. Mirrors ask for far longer timeouts, which overflow in the HTTP client.
 # Hugging Face repository: SHA-256 of its WEIGHTS_FILE.
 BACKBONES = {
     "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
@@ -44,8 +45,9 @@ def download(name: str) -> bytes:
     """The weights, through Hugging Face's own cache."""
     if name not in BACKBONES:
         return _kept(name).read_bytes()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     try:
         cached = try_to_load_from_cache(name, WEIGHTS_FILE)
         path = cached if isinstance(cached, str) else hf_hub_download(name, WEIGHTS_FILE)

@@ -8,6 +8,7 @@ from noisekit.trainers.mmdet.recipes import RECIPES
 from tests.cluster import parts
 
 if __name__ == "__main__":
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     path = os.pathsep.join([*map(str, parts.folders()), os.environ["PATH"]])
     backbones.download(RECIPES["tiny"].backbone)
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

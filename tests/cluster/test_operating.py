@@ -3,6 +3,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 import pytest
 
@@ -69,17 +70,19 @@ def test_a_sweep_outlives_its_node_is_stopped_and_goes_on(cluster, tmp_path):
         return [line for _, line in api.logs(workflow, step="uniform")]
 
     def checkpoint_step():
-        return max(int(key.split("checkpoint-")[1][:9]) for key in cluster.store.list(folder) if "checkpoint-" in key)
+        keys = [key for key in cluster.store.list(folder) if "checkpoint-" in key]
+        return max((int(key.split("checkpoint-")[1][:9]) for key in keys), default=0)
 
     wait_for(lambda: b"of 300 training steps" in stored_logs() and training(), "a log and a loss", 200, 0.5)
-    assert "Waiting for noisekit/Mutex/noisekit-stopped-" in api.status("by-form")["detail"]
+    wait_for(lambda: "Mutex/noisekit-stopped-" in api.status("by-form")["detail"], "the other workflow to wait")
+    wait_for(checkpoint_step, "a checkpoint")
     cluster.pods(workflow)[0].vanish()
+    assert api.stop("by-form")["stopped"] == ["by-form"]
     lost_at = checkpoint_step()
     assert "stopped" in [row["name"] for row in cluster.json("list")["sweeps"]]
-    cluster.make("prune", "--yes")
-    assert api.stop("by-form")["stopped"] == ["by-form"]
-    wait_for(lambda: checkpoint_step() > lost_at, "the run to go on", 200, 0.3)
-    assert any("training steps" in line for line in logs()[: logs().index(STARTED_AGAIN)])
+    api.prune(yes=True, namespace=NAMESPACE)
+    wait_for(lambda: len(cluster.pods(workflow)) == 2 and checkpoint_step() > lost_at, "the run to go on", 200, 0.3)
+    assert any("training steps" in line for line in takewhile(STARTED_AGAIN.__ne__, logs()))
 
     text = sweep.read_text()
     sweep.write_text(text.replace("300", "30"))

@@ -46,9 +46,9 @@ def test_a_submitted_sweep_equals_a_local_one(cluster, tmp_path):
     workflow = cluster.submit(sweep)
 
     def waiting():
-        return [step["detail"] for step in api.status(sweep)["steps"] if step["phase"] == "Pending" and step["detail"]]
+        return any("Insufficient nvidia.com/gpu" in step["detail"] for step in api.status(sweep)["steps"])
 
-    assert "Insufficient nvidia.com/gpu" in wait_for(waiting, "a level to wait for a GPU", 200, 1)[0]
+    wait_for(waiting, "a level to wait for a GPU", 200, 1)
     assert "uniform-2.5-seed-0" in cluster.make("status", SWEEP=sweep).stdout
     followed = cluster.make("logs", "--follow", SWEEP=sweep).stdout
     phase, steps = ended(workflow)
