@@ -38,8 +38,7 @@ def _project_of(item: Object) -> str | None:
 
 
 def _may_be_built_in(item: Object) -> bool:
-    origin = origin_of(item)
-    return origin is None or origin.project == BUILT_IN
+    return _project_of(item) in (None, BUILT_IN)
 
 
 def _of_one_project(items: list[Object], slug: str) -> list[Object]:

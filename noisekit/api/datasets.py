@@ -28,13 +28,14 @@ def data(
 
     With `pod`, a workflow does it, and this returns that workflow's name.
     """
+    from noisekit.api.plans import may_be_here
     from noisekit.datasets import official
     from noisekit.storage.store import open_store
     from noisekit.sweep import activity
 
     locations = list(map(str, sources))
     official.check_request(name, locations, download)
-    if pod or ((namespace or context) and not store):
+    if pod or not may_be_here(store, namespace, context):
         from noisekit.pipelines.cluster import Cluster
         from noisekit.pipelines.submit import submit_data
 

@@ -39,12 +39,13 @@ def estimate(
 
     It stores the data, as a run would, and no results.
     """
+    from noisekit.api.plans import may_be_here
     from noisekit.sweep.builtin import find_request
 
     if price is not None and not 0 <= price < math.inf:
         raise InputError(f"--price: {price} is no price. Give a number from 0 up.")
     request = find_request(sweep, overrides)
-    if pod or ((namespace or context) and not store):
+    if pod or not may_be_here(store, namespace, context):
         from noisekit.pipelines.cluster import Cluster
         from noisekit.pipelines.estimate import estimate_in_pod
 
@@ -78,14 +79,16 @@ def stop(sweep: Sweep, *, store: Store = None, namespace: Namespace = None, cont
     `stopped` names the workflows or local sweeps that were under way. A `schedule` stays.
     """
     from noisekit.api import whereabouts
+    from noisekit.api.plans import may_be_here
     from noisekit.storage.store import open_store
     from noisekit.sweep import activity
+    from noisekit.sweep.builtin import find_reference
 
-    may_be_here = store or not (namespace or context)
-    if may_be_here and (runs := whereabouts.local_runs(sweep, store)):
+    if may_be_here(store, namespace, context) and (runs := whereabouts.local_runs(sweep, store)):
         activity.stop(open_store(store), runs.keys())
         return {"stopped": [run.slug for run in runs.values()], "schedule": None}
-    found = whereabouts.find(sweep, store, namespace, context, for_stopping=True)
+    reference = find_reference(sweep)._replace(with_earlier_versions=True)
+    found = whereabouts.last_started(reference, store, namespace, context)
     if isinstance(found, whereabouts.InStore):
         from noisekit.sweep.status import require_idle
 

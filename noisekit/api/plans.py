@@ -12,15 +12,17 @@ from noisekit.sweep.lookup import Reference
 from noisekit.sweep.plan import Plan, latest_plan
 
 
+def may_be_here(store: str | Path | None, namespace: str | None, context: str | None) -> bool:
+    """Naming a namespace or a context goes straight to the cluster, unless a store is named too."""
+    return bool(store) or not (namespace or context)
+
+
 def find_plan(
     given: str | Path, store: str | Path | None, namespace: str | None, context: str | None
 ) -> tuple[Store, Plan]:
-    """The sweep's latest plan: in a store that is named, else in ./noisekit-store, else in the cluster's store.
-
-    Naming a namespace or a context goes straight to the cluster.
-    """
+    """The sweep's latest plan: in a store that is named, else in ./noisekit-store, else in the cluster's store."""
     sweep = find_reference(given)
-    if (namespace or context) and not store:
+    if not may_be_here(store, namespace, context):
         return plan_in(_cluster_store(namespace, context), sweep)
     local = open_store(store)
     if store or os.environ.get("NOISEKIT_STORE"):
@@ -39,7 +41,7 @@ def find_plan(
 
 def find_store(store: str | Path | None, namespace: str | None, context: str | None) -> Store:
     """One that is named, else ./noisekit-store if that is there, else the cluster's."""
-    if (namespace or context) and not store:
+    if not may_be_here(store, namespace, context):
         return _cluster_store(namespace, context)
     local = open_store(store)
     folder = local.path("")

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from noisekit.api.plans import plan_in
+from noisekit.api.plans import may_be_here, plan_in
 from noisekit.errors import InputError, NoisekitError
 from noisekit.storage.keys import slug
 from noisekit.storage.store import Store, open_store
@@ -28,19 +28,20 @@ class OnCluster(NamedTuple):
 
 
 def find(
-    given: str | Path,
-    store: str | Path | None,
-    namespace: str | None,
-    context: str | None,
-    *,
-    for_stopping: bool = False,
+    given: str | Path, store: str | Path | None, namespace: str | None, context: str | None
 ) -> InStore | OnCluster:
     """Where it is told to look. Else where the sweep is running, and else where it was started last."""
-    sweep = find_reference(given)._replace(with_earlier_versions=for_stopping)
-    if (namespace or context) and not store:
+    sweep = find_reference(given)
+    running = _running_plan(given, sweep, store) if may_be_here(store, namespace, context) else None
+    return running or last_started(sweep, store, namespace, context)
+
+
+def last_started(
+    sweep: lookup.Reference, store: str | Path | None, namespace: str | None, context: str | None
+) -> InStore | OnCluster:
+    """For a sweep that no `noisekit run` is at."""
+    if not may_be_here(store, namespace, context):
         return _on_cluster(sweep, namespace, context, patient=True)
-    if running := _running_plan(given, sweep, store):
-        return running
     if store:
         return InStore(*plan_in(open_store(store), sweep))
 

@@ -18,6 +18,7 @@ def voc_ap(truth: Annotations, detections: Detections) -> dict[str, float]:
     order = np.lexsort((-ious, detection))
     best_pairs = order[_firsts(detection[order])]
     totals = np.bincount(truth.label[~truth.crowd], minlength=len(truth.classes))
+    present = {label: total for label, total in enumerate(totals.tolist()) if total}
     scores = {}
     for threshold in THRESHOLDS:
         close = best_pairs[ious[best_pairs] >= float(threshold)]
@@ -27,7 +28,6 @@ def voc_ap(truth: Annotations, detections: Detections) -> dict[str, float]:
         is_hit[detection[first_on_object]] = True
         counts = np.ones(len(ranked.scores), bool)
         counts[detection[on_crowd]] = False
-        present = {label: total for label, total in enumerate(totals.tolist()) if total}
         by_class = [_ap(is_hit[counts & (ranked.label == label)], total) for label, total in present.items()]
         scores[threshold] = float(np.mean(by_class))
     return scores

@@ -64,7 +64,7 @@ def prune(store: Store, *, superseded: bool, delete: bool) -> Pruned:
         replaced = [plan for plan in inventory.plans if _is_superseded(inventory, plan)]
         current = [plan for plan in inventory.plans if plan not in replaced]
         most = _unused(inventory, current)
-        unused = most if superseded else _unused(inventory, inventory.plans)
+        unused = most if superseded or not replaced else _unused(inventory, inventory.plans)
         if delete:
             _delete(store, unused)
     about = {plan.folder: _about(inventory, plan) for plan in replaced}

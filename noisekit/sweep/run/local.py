@@ -19,7 +19,6 @@ from noisekit.trainers.extra import require_training_extra
 def run_here(
     request: Request, store: Store, jobs: int | None, checkpoint_seconds: float | None, progress: Progress
 ) -> Summary:
-    store.require_safe_commits()
     own = activity.LocalSweep(slug(request.sweep.name), request.origin)
     with activity.running(store, own) as running:
         plan, dataset = prepare(request.sweep, store, origin=request.origin)
