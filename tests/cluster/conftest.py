@@ -55,6 +55,11 @@ class Cluster:
     def json(self, target, *arguments, **variables):
         return json.loads(self.make(target, "--json", *arguments, **variables).stdout)
 
+    def checkpoint_step(self, run_digest):
+        """That of a run's furthest checkpoint, or 0."""
+        keys = [key for key in self.store.list(f"runs/{run_digest}") if "checkpoint-" in key]
+        return max((int(key.split("checkpoint-")[1][:9]) for key in keys), default=0)
+
     @property
     def store(self):
         return open_store("s3://noisekit/team", S3)

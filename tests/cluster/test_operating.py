@@ -3,7 +3,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
+from functools import partial
 
 import pytest
 
@@ -50,7 +50,8 @@ def test_pods_that_cannot_work_are_found_by_an_estimate_or_soon_given_up(cluster
 
 def test_a_sweep_outlives_its_node_is_stopped_and_goes_on(cluster, tmp_path):
     sweep = sweep_named("stopped", tmp_path, seeds=[23], recipe=RECIPE | {"iterations": 300})
-    folder = f"runs/{api.dry_run(sweep, store=tmp_path / 'store')['runs'][0]['digest']}"
+    digest = api.dry_run(sweep, store=tmp_path / "store")["runs"][0]["digest"]
+    folder, checkpoint_step = f"runs/{digest}", partial(cluster.checkpoint_step, digest)
     submitted = cluster.json("submit", SWEEP=sweep)
     workflow = submitted["name"]
 
@@ -69,20 +70,17 @@ def test_a_sweep_outlives_its_node_is_stopped_and_goes_on(cluster, tmp_path):
     def logs():
         return [line for _, line in api.logs(workflow, step="uniform")]
 
-    def checkpoint_step():
-        keys = [key for key in cluster.store.list(folder) if "checkpoint-" in key]
-        return max((int(key.split("checkpoint-")[1][:9]) for key in keys), default=0)
-
     wait_for(lambda: b"of 300 training steps" in stored_logs() and training(), "a log and a loss", 200, 0.5)
-    wait_for(lambda: "Mutex/noisekit-stopped-" in api.status("by-form")["detail"], "the other workflow to wait")
+    waits = "Waiting for noisekit/Mutex/noisekit-stopped-"
+    wait_for(lambda: waits in api.status("by-form")["detail"], "the other workflow to wait")
     wait_for(checkpoint_step, "a checkpoint")
     cluster.pods(workflow)[0].vanish()
     assert api.stop("by-form")["stopped"] == ["by-form"]
     lost_at = checkpoint_step()
     assert "stopped" in [row["name"] for row in cluster.json("list")["sweeps"]]
-    api.prune(yes=True, namespace=NAMESPACE)
+    cluster.make("prune", "--yes")
     wait_for(lambda: len(cluster.pods(workflow)) == 2 and checkpoint_step() > lost_at, "the run to go on", 200, 0.3)
-    assert any("training steps" in line for line in takewhile(STARTED_AGAIN.__ne__, logs()))
+    assert any("training steps" in line for line in logs()[: logs().index(STARTED_AGAIN)])
 
     text = sweep.read_text()
     sweep.write_text(text.replace("300", "30"))

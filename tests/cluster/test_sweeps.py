@@ -46,7 +46,8 @@ def test_a_submitted_sweep_equals_a_local_one(cluster, tmp_path):
     workflow = cluster.submit(sweep)
 
     def waiting():
-        return any("Insufficient nvidia.com/gpu" in step["detail"] for step in api.status(sweep)["steps"])
+        pending = [step for step in api.status(sweep)["steps"] if step["phase"] == "Pending"]
+        return any("Insufficient nvidia.com/gpu" in step["detail"] for step in pending)
 
     wait_for(waiting, "a level to wait for a GPU", 200, 1)
     assert "uniform-2.5-seed-0" in cluster.make("status", SWEEP=sweep).stdout
@@ -90,9 +91,6 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
     def stored(run, word):
         return sorted(key for key in cluster.store.list(f"runs/{digests[run]}") if word in key)
 
-    def checkpoint_step(run):
-        return max((int(key.split("checkpoint-")[1][:9]) for key in stored(run, "checkpoint-")), default=0)
-
     def delete(pod):
         cluster.plane.kubectl("delete", "pod", pod.name, "--namespace", NAMESPACE, "--wait=false")
 
@@ -106,7 +104,7 @@ def test_lost_pods_resume_and_one_that_keeps_dying_is_given_up(cluster, tmp_path
     def harass():
         observe(api.status(sweep))
         for run, fate in fates.items():
-            if run not in struck and (step := checkpoint_step(run)):
+            if run not in struck and (step := cluster.checkpoint_step(digests[run])):
                 fate(pod := cluster.pods(workflow, f"radial-{2 * run}-")[0])
                 struck[run] = pod, step
         for pod in cluster.pods(workflow, "radial-4-")[:3]:

@@ -34,9 +34,6 @@ def test_a_step_that_was_given_a_gpu_never_trains_without_it(tmp_path, monkeypat
     command = ["step", "execute", plan, 0, *store, "--job", "j"]
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     by_slurm = os.environ | {"CUDA_VISIBLE_DEVICES": "99"}
-    for retries, options in enumerate([(["--needs-gpu"], hidden), ([], by_slurm)]):
-        message = noisekit(*command, "--retries", retries, *options[0], env=options[1], status=1).stderr
-        assert "This run was given a GPU, and cannot use it: " in message and "fp32" not in message
 
     def prepare(*_, **__):
         raise BadDeviceError("The driver is too old.")
@@ -44,11 +41,14 @@ def test_a_step_that_was_given_a_gpu_never_trains_without_it(tmp_path, monkeypat
     monkeypatch.setattr(device, "prepare", prepare)
     opened = open_store(tmp_path / "store")
     folder = RunFolder(opened, loaded := load_plan(opened, plan), loaded.runs[0])
-    for retries in range(2, 8):  # more than other failures get, since a cluster takes time to replace a node
+    for retries in range(6):  # more than other failures get, since a cluster takes time to replace a node
         with pytest.raises(BadDeviceError):
             execute(folder, Context(job="j", retries=retries))
+    for retries, options in enumerate([(["--needs-gpu"], hidden), ([], by_slurm)], 6):
+        message = noisekit(*command, "--retries", retries, *options[0], env=options[1], status=1).stderr
+        assert "This run was given a GPU, and cannot use it: " in message and "fp32" not in message
     given_up = noisekit(*command, "--retries", 8, status=4).stderr
-    assert "after 8 attempts" in given_up and "The driver is too old." in given_up
+    assert "after 8 attempts" in given_up and message.partition("Error: ")[2].strip() in given_up
     assert not list(tmp_path.glob("store/runs/*/*/*.safetensors"))
 
 
